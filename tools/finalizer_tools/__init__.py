@@ -1,0 +1,1 @@
+"""The `finalizers` command. Only `finalizer_tools.testing` is for importing."""
