@@ -1,0 +1,69 @@
+"""Finalizers that leak nothing, never stick in silence, and destroy nothing foreign.
+
+The names here are the public interface. The modules below are not.
+"""
+
+from finalizers.children import ensure_child, get_child, is_child
+from finalizers.cli import command_line
+from finalizers.client import ApiError, Body, Client, Resource
+from finalizers.context import Context, Found, Sweep
+from finalizers.controller import Backends, Controller, Permission
+from finalizers.durations import Duration, seconds
+from finalizers.models import (
+    Backend,
+    BackendSpec,
+    Hold,
+    Immutable,
+    LabelSelector,
+    Managed,
+    ManagedSpec,
+    ManagedStatus,
+    Model,
+    ObjectName,
+    Rule,
+)
+from finalizers.owner import Owner
+from finalizers.patches import add_finalizer, has_finalizer, remove_finalizer
+from finalizers.settings import Settings
+from finalizers.steps import Blocked, Group, Step, Unreachable, Wait, in_thread
+
+__all__ = [
+    "ApiError",
+    "Backend",
+    "BackendSpec",
+    "Backends",
+    "Blocked",
+    "Body",
+    "Client",
+    "Context",
+    "Controller",
+    "Duration",
+    "Found",
+    "Group",
+    "Hold",
+    "Immutable",
+    "LabelSelector",
+    "Managed",
+    "ManagedSpec",
+    "ManagedStatus",
+    "Model",
+    "ObjectName",
+    "Owner",
+    "Permission",
+    "Resource",
+    "Rule",
+    "Settings",
+    "Step",
+    "Sweep",
+    "Unreachable",
+    "Wait",
+    "add_finalizer",
+    "command_line",
+    "ensure_child",
+    "get_child",
+    "has_finalizer",
+    "in_thread",
+    "is_child",
+    "remove_finalizer",
+    "seconds",
+]

@@ -1,0 +1,62 @@
+"""An operator's command line."""
+
+import asyncio
+import sys
+from typing import Any
+
+import click
+import yaml
+from pydantic import ValidationError
+
+from finalizers import manifests
+from finalizers.controller import Controller
+from finalizers.settings import Settings
+
+
+def command_line(controller: Controller[Any]) -> click.Group:
+    """The commands `run`, `crds` and `rbac`. Call the group to run it, or add commands first."""
+
+    @click.group(
+        controller.name,
+        help=f"The operator for {controller.kind.resource.name}.",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    def cli() -> None: ...
+
+    @cli.command()
+    def run() -> None:
+        """Run until SIGTERM. Settings come from FINALIZERS_* environment variables."""
+        settings = _settings(controller)
+        from finalizers.runtime import logs, operator, startup  # kopf is slow to import.
+
+        logs.configure(settings)
+        try:
+            asyncio.run(operator.run(controller, settings))
+        except startup.CannotStart as error:
+            raise click.ClickException(str(error)) from None
+
+    @cli.command()
+    def crds() -> None:
+        """Print the CustomResourceDefinitions."""
+        yaml.safe_dump_all(manifests.crds(controller), sys.stdout, sort_keys=False)
+
+    @cli.command()
+    @click.option("-n", "--namespace", help="Where the operator runs.")
+    def rbac(namespace: str | None) -> None:
+        """Print a ServiceAccount with the permissions that the operator needs."""
+        settings = _settings(controller, **({"namespace": namespace} if namespace else {}))
+        yaml.safe_dump_all(manifests.rbac(controller, settings), sys.stdout, sort_keys=False)
+
+    return cli
+
+
+def _settings(controller: Controller[Any], **values: Any) -> Settings:
+    try:
+        return controller.settings(**values)
+    except ValidationError as invalid:
+        problems = (
+            f"FINALIZERS_{'_'.join(map(str, each['loc'][:1])).upper()}: "
+            + each["msg"].removeprefix("Value error, ")
+            for each in invalid.errors()
+        )
+        raise click.ClickException(f"bad setting {'; '.join(problems)}") from None

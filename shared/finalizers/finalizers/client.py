@@ -1,0 +1,245 @@
+"""A small Kubernetes client: plain dicts over aiohttp, with the writes that are safe to race."""
+
+import json
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+from pydantic_core import from_json, to_json
+
+Body = dict[str, Any]
+
+_JSON = "application/json"
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A kind of object, and where the API server keeps it. `plural` defaults to kind + "s"."""
+
+    api_version: str
+    kind: str
+    plural: str = ""
+    namespaced: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "plural", self.plural or f"{self.kind.lower()}s")
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
+    def name(self) -> str:
+        """`plural.group`: the name of its CRD, and the form that kubectl cannot mistake."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    def path(self, name: str | None = None, namespace: str | None = None) -> str:
+        path = f"/apis/{self.api_version}" if self.group else f"/api/{self.version}"
+        if self.namespaced and namespace:
+            path += f"/namespaces/{quote(namespace, safe='')}"
+        path += f"/{self.plural}"
+        return path if name is None else f"{path}/{quote(name, safe='')}"
+
+    def path_of(self, body: Body) -> str:
+        return self.path(body["metadata"]["name"], body["metadata"].get("namespace"))
+
+
+CONFIGMAPS = Resource("v1", "ConfigMap")
+SECRETS = Resource("v1", "Secret")
+NAMESPACES = Resource("v1", "Namespace", namespaced=False)
+EVENTS = Resource("v1", "Event")
+LEASES = Resource("coordination.k8s.io/v1", "Lease")
+CRDS = Resource("apiextensions.k8s.io/v1", "CustomResourceDefinition", namespaced=False)
+
+
+class ApiError(Exception):
+    """The API server said no. `details` is the `details` of its Status, if any."""
+
+    def __init__(self, status: int, reason: str, message: str, details: Body | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.reason = reason
+        self.details = details or {}
+
+
+class Client:
+    """Open one with `async with Client.connect() as client`."""
+
+    def __init__(self, session: aiohttp.ClientSession, configuration: Any) -> None:
+        self._session = session
+        self._configuration = configuration
+        self._before_write: Callable[[], None] = lambda: None
+        self.server: str = configuration.host.rstrip("/")
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(
+        cls, kubeconfig: str | None = None, context: str | None = None
+    ) -> AsyncIterator[Self]:
+        """Use the kubeconfig as kubectl would or, in a Pod that has none, its ServiceAccount."""
+        from kubernetes.aio import client, config  # Slow to import, and only needed here.
+
+        configuration = client.Configuration()
+        kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
+        if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
+        else:
+            await config.load_kube_config(  # type: ignore[no-untyped-call]
+                kubeconfig, context, client_configuration=configuration, persist_config=False
+            )
+        async with _session(configuration) as session:
+            yield cls(session, configuration)
+
+    def _fenced(self, before_write: Callable[[], None]) -> "Client":
+        """The same connections, with a check that can refuse each write by raising."""
+        fenced = Client(self._session, self._configuration)
+        fenced._before_write = before_write
+        return fenced
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = _JSON,
+        accept: str = _JSON,
+    ) -> Body:
+        """Send any request. Raises `ApiError` unless the answer is a success."""
+        if method != "GET":
+            self._before_write()
+        async with self._session.request(
+            method,
+            self.server + path,
+            params=params,
+            data=None if body is None else to_json(body),
+            headers={"Accept": accept, "Content-Type": content_type},
+        ) as response:
+            raw = await response.read()
+        if response.ok:
+            answer: Body = from_json(raw)
+            return answer
+        status = json.loads(raw) if response.content_type == _JSON else {}
+        message = status.get("message") or f"{method} {path}: {response.status} {response.reason}"
+        raise ApiError(response.status, status.get("reason", ""), message, status.get("details"))
+
+    async def get(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str | None = None,
+        *,
+        metadata_only: bool = False,
+    ) -> Body | None:
+        """The object as it is now, or None if there is none."""
+        accept = _METADATA.format("") if metadata_only else _JSON
+        try:
+            return await self.request("GET", resource.path(name, namespace), accept=accept)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def reread(self, resource: Resource, body: Body) -> Body | None:
+        """This very object as it is now. A successor of the same name counts as gone."""
+        meta = body["metadata"]
+        live = await self.get(resource, meta["name"], meta.get("namespace"))
+        return live if live and live["metadata"]["uid"] == meta["uid"] else None
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+        page: int = 500,
+    ) -> AsyncIterator[Body]:
+        """Every match, a page at a time, from one consistent snapshot."""
+        params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page)}
+        accept = f"{_METADATA.format('List')},{_JSON}" if metadata_only else _JSON
+        path = resource.path(namespace=namespace)
+        while True:
+            listing = await self.request("GET", path, params=params, accept=accept)
+            for item in listing.get("items") or ():
+                yield item | {"apiVersion": resource.api_version, "kind": resource.kind}
+            params["continue"] = listing["metadata"].get("continue", "")
+            if not params["continue"]:
+                return
+
+    async def create(self, resource: Resource, body: Body) -> Body:
+        """Raises `ApiError` with status 409 if the name is taken."""
+        path = resource.path(namespace=body["metadata"].get("namespace"))
+        typed = {"apiVersion": resource.api_version, "kind": resource.kind} | body
+        return await self.request("POST", path, typed)
+
+    async def replace(self, resource: Resource, body: Body) -> Body:
+        """Write back a body that was read. Raises `ApiError` (409) if it has changed since."""
+        return await self.request("PUT", resource.path_of(body), body)
+
+    async def patch(
+        self, resource: Resource, body: Body, operations: Sequence[Body], subresource: str = ""
+    ) -> Body | None:
+        """Apply a JSON Patch to this very object, never to a successor. None if it is gone."""
+        same = {"op": "test", "path": "/metadata/uid", "value": body["metadata"]["uid"]}
+        path = f"{resource.path_of(body)}/{subresource}".rstrip("/")
+        try:
+            return await self.request(
+                "PATCH", path, [same, *operations], content_type="application/json-patch+json"
+            )
+        except ApiError as error:
+            # A failed test is a plain 422, so only reading again tells what happened.
+            if error.status in (404, 422) and await self.reread(resource, body) is None:
+                return None
+            raise
+
+    async def delete(self, resource: Resource, body: Body, *, if_unchanged: bool = False) -> None:
+        """Ask for this very object to be deleted, never a successor. Already gone is success.
+
+        With `if_unchanged`, raises `ApiError` (409) if it has changed since it was read.
+        """
+        keys = ("uid", "resourceVersion") if if_unchanged else ("uid",)
+        options = {"preconditions": {key: body["metadata"][key] for key in keys}}
+        try:
+            await self.request("DELETE", resource.path_of(body), options)
+        except ApiError as error:
+            if error.status not in (404, 409) or await self.reread(resource, body) is not None:
+                raise
+
+
+def _session(configuration: Any, *middlewares: Any) -> aiohttp.ClientSession:
+    """A session that asks for its token on each request, because tokens rotate."""
+
+    async def authorize(
+        request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        for setting in (await configuration.auth_settings()).values():
+            request.headers["Authorization"] = setting["value"]
+        request.server_hostname = configuration.tls_server_name
+        return await send(request)
+
+    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts CAs that Python 3.13 would not.
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    if not configuration.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls, limit=0),
+        timeout=aiohttp.ClientTimeout(total=60, sock_connect=5),
+        headers={"User-Agent": "finalizers"},
+        proxy=configuration.proxy,
+        middlewares=(authorize, *middlewares),
+    )

@@ -1,0 +1,86 @@
+"""An operator's whole story, in one place."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, Protocol
+
+from finalizers.client import Resource
+from finalizers.context import Context, Found, Sweep, T
+from finalizers.models import Backend
+from finalizers.names import check_name
+from finalizers.settings import Settings
+from finalizers.steps import Group, Step, StepFunction
+
+
+class Connection(Protocol):
+    """A client for one backend. It is kept until the backend or its Secret changes."""
+
+    async def check(self) -> None:
+        """Return if the backend is usable; raise `Unreachable` or `Blocked` if not."""
+
+    async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Backends:
+    """How a controller's objects reach the service that holds their resources."""
+
+    kind: type[Backend]
+    _: KW_ONLY
+    field: str
+    """The field of the managed kind's spec that names the backend."""
+    connect: Callable[[Any, Mapping[str, str]], Connection]
+    """Makes a client, without I/O, from the backend object and its Secret. Values have no
+    trailing newline, and `secret[key]` raises a `Blocked` that names a missing key."""
+
+
+@dataclass(frozen=True)
+class Permission:
+    """What the steps need from the API server, beyond what the helper itself does."""
+
+    resource: Resource
+    verbs: Sequence[str]
+    _: KW_ONLY
+    own_namespace: bool = False
+    """Only in the operator's namespace."""
+    names: Sequence[str] = ()
+    subresource: str = ""
+
+
+@dataclass(frozen=True)
+class Controller(Generic[T]):
+    """Steps that make things for a live object, and steps that remove them when it is deleted."""
+
+    kind: type[T]
+    _: KW_ONLY
+    steps: Sequence[Step[Context[T, Any, Any]] | StepFunction[Context[T, Any, Any]]]
+    finalize: Group[Context[T, Any, Any]]
+    finalizer: str = ""
+    """The default is `<group>/cleanup`."""
+    earlier_finalizers: Sequence[str] = ()
+    """Names that earlier releases used: migrated on live objects, honoured on terminating ones."""
+    backends: Backends | None = None
+    sweep: Callable[[Sweep[Any]], AsyncIterator[Found]] | None = None
+    """Yields every mark on a backend. The helper works out which have lost their object."""
+    permissions: Sequence[Permission] | Callable[[Any], Sequence[Permission]] = ()
+    """A list, or a function from the settings to one."""
+    settings: type[Settings] = Settings
+
+    def __post_init__(self) -> None:
+        name = check_name(self.finalizer or f"{self.kind.resource.group}/cleanup")
+        object.__setattr__(self, "finalizer", name)
+        # An earlier name may be unqualified: leaving one behind is a good reason to migrate.
+        if isinstance(self.earlier_finalizers, str):
+            raise ValueError("earlier_finalizers must be a list of names, not one string")
+        if name in self.earlier_finalizers:
+            raise ValueError(f"{name!r} is both the finalizer and one of its earlier names")
+
+    @property
+    def name(self) -> str:
+        """The name of the operator's command, ServiceAccount and roles."""
+        return f"{self.kind.resource.kind.lower()}-operator"
+
+    @property
+    def finalizers(self) -> tuple[str, ...]:
+        """Every name that is ours to release."""
+        return (self.finalizer, *self.earlier_finalizers)

@@ -1,0 +1,79 @@
+"""Adding and removing a finalizer without disturbing anyone else's."""
+
+from collections.abc import Callable, Collection
+
+from finalizers.client import ApiError, Body, Client, Resource
+from finalizers.names import check_name
+
+_ATTEMPTS = 10
+
+
+def finalizers_of(body: Body) -> list[str]:
+    return list(body["metadata"].get("finalizers") or ())
+
+
+def is_terminating(body: Body) -> bool:
+    return bool(body["metadata"].get("deletionTimestamp"))
+
+
+def has_finalizer(body: Body, name: str) -> bool:
+    return name in finalizers_of(body)
+
+
+async def add_finalizer(
+    client: Client, resource: Resource, body: Body, name: str, *, replacing: Collection[str] = ()
+) -> Body | None:
+    """Store `name` on the object, in place of any names in `replacing`, in one write.
+
+    Returns the object as stored. Returns None if it is gone or being deleted: it is then too
+    late, and the caller must create nothing for it.
+    """
+    check_name(name)
+
+    def edit(current: Body) -> list[str]:
+        if is_terminating(current):
+            return finalizers_of(current)
+        kept = [each for each in finalizers_of(current) if each not in replacing]
+        return kept if name in kept else [*kept, name]
+
+    stored = await _rewrite(client, resource, body, edit)
+    return None if stored is None or is_terminating(stored) else stored
+
+
+async def remove_finalizer(
+    client: Client, resource: Resource, body: Body, name: str, *more: str
+) -> Body | None:
+    """Remove these names and no others. Returns the object as written, or None if it was gone."""
+
+    def edit(current: Body) -> list[str]:
+        return [each for each in finalizers_of(current) if each not in (name, *more)]
+
+    return await _rewrite(client, resource, body, edit)
+
+
+async def _rewrite(
+    client: Client, resource: Resource, body: Body, edit: Callable[[Body], list[str]]
+) -> Body | None:
+    """Replace the list only if it is still the one that we read; otherwise read and edit again."""
+    for _ in range(_ATTEMPTS):
+        wanted = edit(body)
+        if wanted == finalizers_of(body):
+            return body
+        # Without the test we would erase a finalizer that was added since our read, or bring
+        # back one that was removed. The API server takes null to mean "there is no list".
+        operations: list[Body] = [
+            {"op": "test", "path": "/metadata/finalizers", "value": finalizers_of(body) or None},
+            {"op": "add", "path": "/metadata/finalizers", "value": wanted},
+        ]
+        try:
+            return await client.patch(resource, body, operations)
+        except ApiError as error:
+            if error.status not in (409, 422):
+                raise
+            live = await client.reread(resource, body)
+            if live is None:
+                return None
+            if live["metadata"]["resourceVersion"] == body["metadata"].get("resourceVersion"):
+                raise  # Nothing has changed, so this was no race.
+            body = live
+    raise ApiError(409, "Conflict", f"the finalizers changed {_ATTEMPTS} times under our write")

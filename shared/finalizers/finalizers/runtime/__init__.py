@@ -1,0 +1,1 @@
+"""Running a controller: the watch, the queue, the leader, the probes."""
