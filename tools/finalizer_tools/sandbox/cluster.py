@@ -1,0 +1,218 @@
+"""A small synchronous Kubernetes client for tests and the demo. Objects are plain dicts."""
+
+import builtins
+import json
+import os
+import secrets
+import shlex
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import yaml
+
+from finalizer_tools.sandbox import programs
+from finalizer_tools.sandbox.api import Api, ClusterError
+from finalizer_tools.sandbox.folder import NAMESPACE
+from finalizer_tools.sandbox.waiting import eventually
+
+Object = dict[str, Any]
+
+
+class Cluster:
+    """The cluster of one kubeconfig. A kind is "Database", or "Database.example.com" to be exact."""
+
+    def __init__(
+        self, kubeconfig: Path | str, context: str | None = None, namespace: str = NAMESPACE
+    ) -> None:
+        self.kubeconfig = Path(kubeconfig)
+        self.context = context
+        self.namespace = namespace
+        self.kubectl_env = dict(os.environ)
+        self._api = Api(self.kubeconfig, context)
+        self.request = self._api.request
+
+    def create(self, body: Object) -> Object:
+        return self.request("POST", self._path(body).rpartition("/")[0], body)
+
+    def apply(self, body: Object) -> Object:
+        path = f"{self._path(body)}?fieldManager=sandbox&force=true"
+        return self.request("PATCH", path, body, "application/apply-patch+yaml")
+
+    def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
+        return self._read(self._api.resource(kind).path(namespace or "default", name))
+
+    def list(
+        self, kind: str, namespace: str | None = None, labels: Mapping[str, str] | str | None = None
+    ) -> builtins.list[Object]:
+        if isinstance(labels, Mapping):
+            labels = ",".join(f"{key}={value}" for key, value in labels.items())
+        resource = self._api.resource(kind)
+        query = urlencode({"labelSelector": labels or ""})
+        items = self.request("GET", f"{resource.path(namespace)}?{query}")["items"]
+        return [
+            {"apiVersion": resource.api_version, "kind": resource.kind} | item for item in items
+        ]
+
+    def read(self, obj: Object) -> Object | None:
+        """What now has that name, if anything."""
+        return self._read(self._path(obj))
+
+    def patch(
+        self, obj: Object, patch: Object | builtins.list[Object], subresource: str | None = None
+    ) -> Object:
+        path = "/".join(filter(None, [self._path(obj), subresource]))
+        form = "merge" if isinstance(patch, dict) else "json"
+        return self.request("PATCH", path, patch, f"application/{form}-patch+json")
+
+    def delete(self, obj: Object, propagation: str | None = None) -> None:
+        """Ask for the deletion, without waiting for it. Already gone is success."""
+        options = {"propagationPolicy": propagation.capitalize()} if propagation else {}
+        try:
+            self.request("DELETE", self._path(obj), options)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+
+    def wait(
+        self, obj: Object, predicate: Callable[[Object], object], timeout: float = 60
+    ) -> Object:
+        """The object, once the predicate holds. A field that is missing means "not yet"."""
+        __tracebackhide__ = True
+
+        def matching() -> Object | None:
+            current = self.read(obj)
+            with suppress(LookupError):
+                if current and predicate(current):
+                    return current
+            return None
+
+        return self._until(obj, matching, "is not as expected", timeout)
+
+    def wait_ready(self, obj: Object, timeout: float = 60) -> Object:
+        """The object, once it is Ready for its current spec."""
+        __tracebackhide__ = True
+
+        def is_ready(current: Object) -> bool:
+            generation = current["metadata"].get("generation")
+            observed = current["status"].get("observedGeneration", generation)
+            return bool(
+                _condition(current, "Ready").get("status") == "True" and observed == generation
+            )
+
+        return self.wait(obj, is_ready, timeout)
+
+    def wait_reason(self, obj: Object, reason: str, timeout: float = 60) -> Object:
+        """The object, once its Ready condition or its status.cleanup gives this reason."""
+        __tracebackhide__ = True
+
+        def gives_reason(current: Object) -> bool:
+            cleanup = current["status"].get("cleanup") or {}
+            return reason in (_condition(current, "Ready").get("reason"), cleanup.get("reason"))
+
+        return self.wait(obj, gives_reason, timeout)
+
+    def wait_gone(self, obj: Object, timeout: float = 60) -> None:
+        """Wait until it is gone, or until its name belongs to an object with another uid."""
+        __tracebackhide__ = True
+        uid = obj["metadata"].get("uid")
+
+        def is_gone() -> bool:
+            current = self.read(obj)
+            return current is None or uid not in (None, current["metadata"]["uid"])
+
+        self._until(obj, is_gone, "is still there", timeout)
+
+    def new_namespace(
+        self, labels: Mapping[str, str] | None = None, annotations: Mapping[str, str] | None = None
+    ) -> str:
+        name = f"test-{secrets.token_hex(4)}"
+        metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
+        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        return name
+
+    def ensure_namespace(self, name: str) -> None:
+        self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+
+    def install_crd(self, crd: Object) -> bool:
+        """Apply a CRD and wait until its kind is served. Returns whether it is new."""
+        is_new = self.read(crd) is None
+        self.wait(self.apply(crd), lambda now: _condition(now, "Established")["status"] == "True")
+        self._api.resource(f"{crd['spec']['names']['kind']}.{crd['spec']['group']}")
+        return is_new
+
+    def add_backend(
+        self, kind: str, spec: Object, secret: Mapping[str, str] | None, name: str | None = None
+    ) -> Object:
+        """Create a backend object, and its Secret in the operators' namespace."""
+        resource = self._api.resource(kind)
+        name = name or f"test-{secrets.token_hex(4)}"
+        if secret is not None:
+            spec = {"secretName": f"{resource.kind.lower()}-{name}"} | spec
+            metadata = {"name": spec["secretName"], "namespace": self.namespace}
+            self.apply(
+                {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": secret}
+            )
+        header = {"apiVersion": resource.api_version, "kind": resource.kind}
+        return self.create(header | {"metadata": {"name": name}, "spec": spec})
+
+    def leftovers(self, namespace: str | None = None) -> builtins.list[Object]:
+        """The leftover records in the operators' namespace."""
+        found = self.list("ConfigMap", namespace or self.namespace)
+        return [
+            json.loads(text)
+            for item in found
+            if any("leftover" in label for label in item["metadata"].get("labels", {}))
+            for text in item["data"].values()
+        ]
+
+    def kubectl(
+        self, *args: object, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        context = [f"--context={self.context}"] if self.context else []
+        done = subprocess.run(
+            [str(programs.find("kubectl")), *context, *map(str, args)],
+            input=input or "",
+            capture_output=True,
+            text=True,
+            env=self.kubectl_env | {"KUBECONFIG": str(self.kubeconfig)},
+        )
+        if check and done.returncode:
+            command = shlex.join(["kubectl", *map(str, args)])
+            raise ClusterError(done.returncode, f"{command}: {done.stderr.strip()}")
+        return done
+
+    def _path(self, obj: Object) -> str:
+        metadata = obj["metadata"]
+        resource = self._api.resource(obj["kind"], obj.get("apiVersion"))
+        return resource.path(metadata.get("namespace") or "default", metadata.get("name", ""))
+
+    def _read(self, path: str) -> Object | None:
+        try:
+            return self.request("GET", path)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def _until(self, obj: Object, check: Callable[[], Any], complaint: str, timeout: float) -> Any:
+        __tracebackhide__ = True
+        try:
+            return eventually(check, timeout)
+        except AssertionError as error:
+            current = self.read(obj)
+            if current:
+                current["metadata"].pop("managedFields", None)
+                current.pop("data", None)  # a Secret's has no place in a test report
+            raise AssertionError(
+                f"{obj['kind']} {obj['metadata']['name']} {complaint} ({error}):\n"
+                + (yaml.safe_dump(current) if current else "it does not exist")
+            ) from None
+
+
+def _condition(obj: Object, type: str) -> Object:
+    conditions = obj["status"].get("conditions") or []
+    return next((condition for condition in conditions if condition["type"] == type), {})

@@ -1,0 +1,134 @@
+"""etcd, kube-apiserver and kube-controller-manager."""
+
+import base64
+import json
+from pathlib import Path
+
+from finalizer_tools.sandbox import programs
+from finalizer_tools.sandbox.component import Component
+from finalizer_tools.sandbox.folder import HOST
+from finalizer_tools.sandbox.processes import Command
+
+CONTROLLERS = [
+    "namespace",
+    "garbagecollector",
+    "serviceaccount",
+    "clusterrole-aggregation",
+    "pvc-protection",
+    "pv-protection",
+    "persistentvolume-binder",
+    "nodelifecycle",
+    "taint-eviction-controller",
+    "podgc",
+    "statefulset",
+    "deployment",
+    "replicaset",
+    "job",
+    "resourcequota",
+]
+
+
+class Etcd(Component):
+    name = "etcd"
+
+    def command(self) -> Command:
+        peer = f"http://{HOST}:{self.folder.port('etcd-peer')}"
+        reservation = self.folder.reservation
+        return Command(
+            [
+                programs.find("etcd"),
+                f"--data-dir={self.folder.data('etcd')}",
+                f"--listen-client-urls={self.url}",
+                f"--advertise-client-urls={self.url}",
+                f"--listen-peer-urls={peer}",
+                f"--initial-advertise-peer-urls={peer}",
+                f"--initial-cluster=default={peer}",
+                "--unsafe-no-fsync",
+                "--logger=zap",
+            ],
+            # etcd lives as long as the sandbox, so it is the one to keep the ports reserved.
+            inherit=[reservation.fileno()] if reservation else [],
+        )
+
+
+class ApiServer(Component):
+    name = "apiserver"
+    needs = ("etcd",)
+    scheme = "https"
+
+    def command(self) -> Command:
+        tokens = self.pki / "tokens.csv"
+        tokens.write_text(f"{self.folder.secret('admin')},admin,admin,system:masters\n")
+        return Command(
+            [
+                programs.find("kube-apiserver"),
+                f"--etcd-servers={Etcd(self.folder).url}",
+                f"--bind-address={HOST}",
+                f"--advertise-address={HOST}",
+                f"--secure-port={self.port}",
+                "--endpoint-reconciler-type=none",
+                f"--tls-cert-file={self.pki / 'server.crt'}",
+                f"--tls-private-key-file={self.pki / 'server.key'}",
+                f"--token-auth-file={tokens}",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://kubernetes.default.svc",
+                f"--service-account-key-file={self.pki / 'tokens.key'}",
+                f"--service-account-signing-key-file={self.pki / 'tokens.key'}",
+                "--service-cluster-ip-range=10.96.0.0/16",
+                # No Pod runs here, so none should have to wait for its ServiceAccount.
+                "--disable-admission-plugins=ServiceAccount",
+                "--feature-gates=MutatingAdmissionPolicy=true",
+                "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+                "--shutdown-watch-termination-grace-period=1s",
+                "--profiling=false",
+            ]
+        )
+
+    def is_ready(self) -> bool:
+        return self.answers("/readyz")
+
+    def write_kubeconfig(self, path: Path, token: str) -> None:
+        authority = base64.b64encode(self.folder.ca_file.read_bytes()).decode()
+        cluster = {"server": self.url, "certificate-authority-data": authority}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "sandbox", "cluster": cluster}],
+            "users": [{"name": "sandbox", "user": {"token": token}}],
+            "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
+            "current-context": "sandbox",
+        }
+        path.touch(mode=0o600)
+        path.write_text(json.dumps(config, indent=2))
+
+
+class ControllerManager(Component):
+    name = "controller-manager"
+    needs = ("apiserver",)
+    scheme = "https"
+
+    def command(self) -> Command:
+        return Command(
+            [
+                programs.find("kube-controller-manager"),
+                f"--kubeconfig={self.folder.kubeconfig}",
+                f"--bind-address={HOST}",
+                f"--secure-port={self.port}",
+                f"--tls-cert-file={self.pki / 'server.crt'}",
+                f"--tls-private-key-file={self.pki / 'server.key'}",
+                f"--controllers={','.join(CONTROLLERS)}",
+                f"--flex-volume-plugin-dir={self.folder.data('volume-plugins')}",
+                "--leader-elect=false",
+                "--feature-gates=WatchListClient=false",  # this etcd cannot serve it
+                "--kube-api-qps=1000",
+                "--kube-api-burst=2000",
+                "--node-monitor-period=1s",
+                "--node-monitor-grace-period=4s",
+                "--node-startup-grace-period=4s",
+                "--pvclaimbinder-sync-period=2s",
+                "--profiling=false",
+            ]
+        )
+
+    def is_ready(self) -> bool:
+        return self.answers("/healthz")

@@ -1,0 +1,135 @@
+"""A sandbox's folder: all that separate commands need to know about one sandbox."""
+
+import fcntl
+import hmac
+import json
+import os
+import random
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from finalizer_tools.errors import Failure
+
+HOST = "127.0.0.1"
+NAMESPACE = "finalizers-system"
+FORMAT = "finalizers-sandbox/1"
+# Below the ports that the kernel gives to clients, so that none takes a killed server's port.
+BLOCKS = range(20000, 32700, 100)
+
+
+def default_path() -> Path:
+    if chosen := os.environ.get("FINALIZERS_SANDBOX"):
+        return Path(chosen).expanduser()
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state) / "finalizers/sandbox"
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self.kubeconfig = self.path / "kubeconfig"
+        self.ca_file = self.path / "pki/ca.crt"
+        self.reservation: socket.socket | None = None
+        self._state = self.path / "sandbox.json"
+
+    def is_sandbox(self) -> bool:
+        try:
+            return bool(json.loads(self._state.read_bytes())["format"] == FORMAT)
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
+
+    def create(self, dns: str) -> None:
+        """Claim a missing or empty folder, and a block of ports."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with self._lock():
+                if any(self.path.iterdir()):
+                    raise Failure(
+                        f"{self.path} is not empty; set FINALIZERS_SANDBOX to a new or empty folder"
+                    )
+                self.path.chmod(0o700)
+                self.reservation = _reserve_block()
+                block = self.reservation.getsockname()[1]
+                self._write(
+                    {"format": FORMAT, "block": block, "dns": dns, "ports": {}, "operators": {}}
+                    | {"seed": secrets.token_hex(32)}
+                )
+        except OSError as error:
+            raise Failure(f"cannot make a sandbox in {self.path}: {error.strerror}") from None
+        for name in ("bin", "home", "logs", "pki", "run"):
+            (self.path / name).mkdir()
+
+    def read(self) -> dict[str, Any]:
+        state: dict[str, Any] = json.loads(self._state.read_bytes())
+        return state
+
+    @contextmanager
+    def edit(self) -> Iterator[dict[str, Any]]:
+        with self._lock():
+            state = self.read()
+            yield state
+            self._write(state)
+
+    def port(self, name: str) -> int:
+        """The component's port, chosen on first use and then kept."""
+        if name not in self.read()["ports"]:
+            with self.edit() as state:
+                block = range(state["block"] + 1, state["block"] + BLOCKS.step)
+                unused = (port for port in block if port not in state["ports"].values())
+                if (port := next(filter(_is_free, unused), None)) is None:
+                    raise Failure(f"all {len(block)} ports of this sandbox are in use")
+                state["ports"].setdefault(name, port)
+        return int(self.read()["ports"][name])
+
+    def secret(self, name: str) -> str:
+        """A password that is this sandbox's own and the same whenever it is asked for."""
+        return hmac.new(self.read()["seed"].encode(), name.encode(), "sha256").hexdigest()[:32]
+
+    def data(self, name: str) -> Path:
+        path = self.path / "data" / name
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def _write(self, state: dict[str, Any]) -> None:
+        replace_file(self._state, json.dumps(state, indent=2))
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        descriptor = os.open(self.path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Write so that a reader, or a kill, never meets half a file."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def _reserve_block() -> socket.socket:
+    """Bind a block's first port. While that socket is open, no other sandbox uses the block."""
+    reservation = socket.socket()
+    for port in random.SystemRandom().sample(BLOCKS, len(BLOCKS)):
+        with suppress(OSError):
+            reservation.bind((HOST, port))
+            return reservation
+    reservation.close()
+    raise Failure(f"no free block of ports between {BLOCKS.start} and {BLOCKS.stop}")
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        try:
+            tcp.bind((HOST, port))
+            udp.bind((HOST, port))
+        except OSError:
+            return False
+    return True

@@ -1,0 +1,90 @@
+"""Where the sandbox's programs come from: pinned conda-forge packages, in a cache."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from finalizer_tools.errors import Failure
+
+PACKAGES = {
+    "etcd": "etcd=3.4.16",
+    "kube-apiserver": "kubernetes-server=1.34.3",
+    "kube-controller-manager": "kubernetes-server=1.34.3",
+    "kubectl": "kubernetes-client=1.34.3",
+    "helm": "kubernetes-helm=4.2.0",
+    "initdb": "postgresql=18.6",
+    "pg_isready": "postgresql=18.6",
+    "postgres": "postgresql=18.6",
+    "psql": "postgresql=18.6",
+    "minio": "minio-server=2025.01.20.14.49.07",
+}
+
+
+class MissingProgram(Failure):
+    """A program is neither downloadable nor installed."""
+
+
+def cache() -> Path:
+    if chosen := os.environ.get("FINALIZERS_CACHE"):
+        return Path(chosen).expanduser().resolve()
+    if os.geteuid() == 0:
+        # PostgreSQL then runs as `nobody`, who cannot reach root's home.
+        return Path("/var/cache/finalizers")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "finalizers"
+
+
+def find(program: str) -> Path:
+    """The pinned program, downloaded on first use; or the machine's, if conda-forge has none."""
+    reason = "conda-forge does not have it"
+    if spec := PACKAGES.get(program):
+        from rattler.exceptions import GatewayError, SolverError
+
+        try:
+            return _installed(spec) / "bin" / program
+        except (SolverError, GatewayError) as error:
+            reason = f"{spec} is not available from conda-forge ({str(error).splitlines()[0]})"
+    places = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), "/usr/sbin"]
+    if found := shutil.which(program, path=os.pathsep.join(filter(None, places))):
+        return Path(found).absolute()
+    raise MissingProgram(f"{program} is not on PATH or in KUBEBUILDER_ASSETS, and {reason}")
+
+
+def _installed(spec: str) -> Path:
+    prefix = cache() / spec.replace("=", "-")
+    complete = prefix / ".complete"
+    if complete.exists():
+        return prefix
+    umask = os.umask(0o022)
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with (prefix.parent / ".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not complete.exists():
+                shutil.rmtree(prefix, ignore_errors=True)  # what an interrupted install left
+                asyncio.run(_install(spec, prefix))
+                complete.touch()
+    except OSError as error:
+        raise Failure(f"cannot install {spec}: {error}; FINALIZERS_CACHE moves the cache") from None
+    finally:
+        os.umask(umask)
+    return prefix
+
+
+async def _install(spec: str, prefix: Path) -> None:
+    import rattler
+    from rattler.exceptions import InstallerError
+
+    print(f"Downloading {spec} from conda-forge into {prefix.parent}", file=sys.stderr)
+    records = await rattler.solve(
+        ["conda-forge"],
+        [spec],
+        gateway=rattler.Gateway(cache_dir=prefix.parent / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    try:
+        await rattler.install(records, prefix, cache_dir=prefix.parent / "packages")
+    except InstallerError as error:
+        raise Failure(f"cannot download {spec}: {error}") from None
