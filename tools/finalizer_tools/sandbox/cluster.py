@@ -23,7 +23,7 @@ Object = dict[str, Any]
 
 
 class Cluster:
-    """The cluster of one kubeconfig. A kind is "Database", or "Database.example.com" to be exact."""
+    """The cluster of one kubeconfig. A kind is written "Lease" or "Lease.coordination.k8s.io"."""
 
     def __init__(
         self, kubeconfig: Path | str, context: str | None = None, namespace: str = NAMESPACE
@@ -161,13 +161,10 @@ class Cluster:
 
     def leftovers(self, namespace: str | None = None) -> builtins.list[Object]:
         """The leftover records in the operators' namespace."""
-        found = self.list("ConfigMap", namespace or self.namespace)
-        return [
-            json.loads(text)
-            for item in found
-            if any("leftover" in label for label in item["metadata"].get("labels", {}))
-            for text in item["data"].values()
-        ]
+        from finalizers.leftovers import KEY, LABEL
+
+        found = self.list("ConfigMap", namespace or self.namespace, LABEL)
+        return [json.loads(item["data"][KEY]) for item in found]
 
     def kubectl(
         self, *args: object, input: str | None = None, check: bool = True

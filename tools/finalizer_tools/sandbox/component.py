@@ -8,7 +8,7 @@ from typing import Any
 
 import urllib3
 
-from finalizer_tools.sandbox.folder import HOST, Folder
+from finalizer_tools.sandbox.folder import HOST, Folder, locked
 from finalizer_tools.sandbox.processes import Command, Process
 
 START_TIMEOUT = 180
@@ -69,11 +69,12 @@ def bring_up(components: Iterable[Component]) -> None:
             if any(need in pending for need in component.needs):
                 continue
             if name not in deadlines:
-                if process.state() == "stopped":
-                    process.start(component.command())
-                    launched.add(name)
-                elif process.state() == "paused":
-                    process.resume()
+                with locked(process.record.parent):
+                    if process.state() == "stopped":
+                        process.start(component.command())
+                        launched.add(name)
+                    elif process.state() == "paused":
+                        process.resume()
                 deadlines[name] = time.monotonic() + START_TIMEOUT
             if not process.find():
                 raise process.failure(f"exited with status {process.exit_status()}")

@@ -9,6 +9,7 @@ from finalizer_tools.sandbox.component import Component
 from finalizer_tools.sandbox.folder import HOST
 from finalizer_tools.sandbox.processes import Command
 
+# Not podgc or taint eviction: a Pod on a silent Node stays until someone deals with it.
 CONTROLLERS = [
     "namespace",
     "garbagecollector",
@@ -18,8 +19,6 @@ CONTROLLERS = [
     "pv-protection",
     "persistentvolume-binder",
     "nodelifecycle",
-    "taint-eviction-controller",
-    "podgc",
     "statefulset",
     "deployment",
     "replicaset",

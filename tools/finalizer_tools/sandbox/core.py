@@ -170,6 +170,13 @@ class Sandbox:
             if not self.cluster.get(kind, "default"):
                 self.cluster.add_backend(kind, *self.backend(backend), name="default")
 
+    def wait_for_backend(self, kind: str) -> None:
+        """Wait until an operator has found its `default` backend Ready."""
+        try:
+            self.cluster.wait_ready({"kind": kind, "metadata": {"name": "default"}})
+        except AssertionError as error:
+            raise Failure(str(error)) from None
+
     def add_operator(
         self,
         target: str,

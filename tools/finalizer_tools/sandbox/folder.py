@@ -17,6 +17,7 @@ from finalizer_tools.errors import Failure
 HOST = "127.0.0.1"
 NAMESPACE = "finalizers-system"
 FORMAT = "finalizers-sandbox/1"
+DIRECTORIES = ("bin", "data", "home", "logs", "pki", "run")
 # Below the ports that the kernel gives to clients, so that none takes a killed server's port.
 BLOCKS = range(20000, 32700, 100)
 
@@ -34,11 +35,11 @@ class Folder:
         self.kubeconfig = self.path / "kubeconfig"
         self.ca_file = self.path / "pki/ca.crt"
         self.reservation: socket.socket | None = None
-        self._state = self.path / "sandbox.json"
+        self.state_file = self.path / "sandbox.json"
 
     def is_sandbox(self) -> bool:
         try:
-            return bool(json.loads(self._state.read_bytes())["format"] == FORMAT)
+            return bool(json.loads(self.state_file.read_bytes())["format"] == FORMAT)
         except (OSError, ValueError, LookupError, TypeError):
             return False
 
@@ -46,7 +47,7 @@ class Folder:
         """Claim a missing or empty folder, and a block of ports."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with self._lock():
+            with locked(self.path):
                 if any(self.path.iterdir()):
                     raise Failure(
                         f"{self.path} is not empty; set FINALIZERS_SANDBOX to a new or empty folder"
@@ -60,16 +61,16 @@ class Folder:
                 )
         except OSError as error:
             raise Failure(f"cannot make a sandbox in {self.path}: {error.strerror}") from None
-        for name in ("bin", "home", "logs", "pki", "run"):
+        for name in DIRECTORIES:
             (self.path / name).mkdir()
 
     def read(self) -> dict[str, Any]:
-        state: dict[str, Any] = json.loads(self._state.read_bytes())
+        state: dict[str, Any] = json.loads(self.state_file.read_bytes())
         return state
 
     @contextmanager
     def edit(self) -> Iterator[dict[str, Any]]:
-        with self._lock():
+        with locked(self.path):
             state = self.read()
             yield state
             self._write(state)
@@ -91,20 +92,23 @@ class Folder:
 
     def data(self, name: str) -> Path:
         path = self.path / "data" / name
-        path.mkdir(parents=True, exist_ok=True)
+        path.mkdir(exist_ok=True)
         return path
 
     def _write(self, state: dict[str, Any]) -> None:
-        replace_file(self._state, json.dumps(state, indent=2))
+        replace_file(self.state_file, json.dumps(state, indent=2))
 
-    @contextmanager
-    def _lock(self) -> Iterator[None]:
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Exclude other threads and processes that lock the same file or directory."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # closing is not enough while a fork has a copy
+        os.close(descriptor)
 
 
 def replace_file(path: Path, text: str) -> None:

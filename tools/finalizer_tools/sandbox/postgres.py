@@ -4,11 +4,13 @@ import os
 import pwd
 import shutil
 import signal
+import stat
 import subprocess
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox import environment, programs
 from finalizer_tools.sandbox.component import Backend
 from finalizer_tools.sandbox.folder import HOST
@@ -39,7 +41,7 @@ class Postgres(Backend):
 
     def command(self) -> Command:
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None  # PostgreSQL refuses root
-        home = self.folder.path / "postgres"
+        home = self.folder.path / "data/postgres"
         if not (home / "ready").exists():
             self._initialise(home, user)
         data = home.resolve() / "data"
@@ -53,8 +55,15 @@ class Postgres(Backend):
 
     def _initialise(self, home: Path, user: pwd.struct_passwd | None) -> None:
         initdb = programs.find("initdb")
+        closed = [path for path in initdb.parents if not path.stat().st_mode & stat.S_IXOTH]
+        if user and closed:
+            raise Failure(
+                f"postgres refuses to run as root, and {user.pw_name} cannot enter {closed[-1]};"
+                " set FINALIZERS_CACHE to a folder that everyone can read"
+            )
         if user and not home.exists():
             # `nobody` cannot enter the sandbox's folder, nor perhaps root's TMPDIR.
+            home.unlink(missing_ok=True)  # a reboot may have emptied /tmp
             home.symlink_to(tempfile.mkdtemp(prefix=OUTSIDE_PREFIX, dir="/tmp"))
             os.chown(home, user.pw_uid, user.pw_gid)
         data = home.resolve() / "data"

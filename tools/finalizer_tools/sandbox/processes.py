@@ -2,6 +2,7 @@
 
 import json
 import pwd
+import re
 import signal
 import subprocess
 import time
@@ -9,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -18,7 +18,7 @@ from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.folder import Folder, replace_file
 
 # The program starts only when told that its pid is on record, so that none runs unrecorded.
-GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@" </dev/null', "sandbox")
+GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sandbox")
 STOP_TIMEOUT = 45
 
 _children: dict[Path, subprocess.Popen[bytes]] = {}
@@ -44,42 +44,36 @@ class Process:
     def recorded(cls, folder: Folder) -> list["Process"]:
         return [cls(folder, path.stem) for path in sorted(folder.path.glob("run/*.json"))]
 
-    def start(self, command: Command) -> None:
+    def start(self, command: Command, input: str = "") -> subprocess.Popen[bytes]:
         self.exit_status()  # reaps the previous run
+        home = self.folder.path / "home"
+        user = command.user
         with self.log.open("ab") as log:
             child = _children[self.record] = subprocess.Popen(
                 [*GATE, *map(str, command.args)],
                 stdin=subprocess.PIPE,
                 stdout=log,
+                stderr=log,
+                env=environment.for_child(home) | command.env,
+                cwd="/" if user else home,
+                user=user.pw_uid if user else None,
+                group=user.pw_gid if user else None,
+                extra_groups=[] if user else None,
                 pass_fds=command.inherit,
                 start_new_session=True,
-                **self._options(command),
             )
         assert child.stdin
         with child.stdin as gate:
             started = _started(psutil.Process(child.pid))
             record = {"pid": child.pid, "started": started, "stop": command.stop_signal}
             replace_file(self.record, json.dumps(record))
-            gate.write(b"\n")
+            gate.write(f"\n{input}".encode())
+        return child
 
     def prepare(self, command: Command, input: str = "") -> None:
-        """Run a short command to its end, with its output in this process's log."""
-        with self.log.open("ab") as log:
-            args = [str(arg) for arg in command.args]
-            done = subprocess.run(args, input=input.encode(), stdout=log, **self._options(command))
-        if done.returncode:
-            raise self.failure(f"could not be set up ({Path(args[0]).name} failed)")
-
-    def _options(self, command: Command) -> dict[str, Any]:
-        home = self.folder.path / "home"
-        options = {
-            "stderr": subprocess.STDOUT,
-            "cwd": home,
-            "env": environment.for_child(home) | command.env,
-        }
-        if user := command.user:
-            options |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": [], "cwd": "/"}
-        return options
+        """Run a short command to its end, under this process's name."""
+        if self.start(command, input).wait():
+            raise self.failure(f"could not be set up by {command.args[0]}")
 
     def find(self) -> psutil.Process | None:
         """The live process. One that merely has the recorded pid is someone else's."""
@@ -132,11 +126,16 @@ class Process:
         self.exit_status()
 
     def logs(self) -> str:
-        return self.log.read_text(errors="replace") if self.log.exists() else ""
+        return printable(self.log.read_bytes()) if self.log.exists() else ""
 
     def failure(self, what: str) -> Failure:
         end = "\n".join(f"  {line[:400]}" for line in self.logs().splitlines()[-20:])
         return Failure(f"{self.name} {what}. The end of its log:\n{end or '  (empty)'}")
+
+
+def printable(output: bytes) -> str:
+    """Logs quote what users wrote, and none of that may drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", output.decode(errors="replace"))
 
 
 def _started(process: psutil.Process) -> float:

@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import functools
 import os
 import shutil
 import sys
@@ -36,20 +37,21 @@ def cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "finalizers"
 
 
-def find(program: str) -> Path:
+@functools.cache
+def find(program: str, spec: str | None = None) -> Path:
     """The pinned program, downloaded on first use; or the machine's, if conda-forge has none."""
-    reason = "conda-forge does not have it"
-    if spec := PACKAGES.get(program):
-        from rattler.exceptions import GatewayError, SolverError
-
+    reason = "the sandbox does not download it"
+    if spec := spec or PACKAGES.get(program):
         try:
-            return _installed(spec) / "bin" / program
-        except (SolverError, GatewayError) as error:
-            reason = f"{spec} is not available from conda-forge ({str(error).splitlines()[0]})"
+            return _installed(spec).resolve() / "bin" / program
+        except MissingProgram as missing:
+            reason = str(missing)
     places = [os.environ.get("KUBEBUILDER_ASSETS"), os.environ.get("PATH"), "/usr/sbin"]
-    if found := shutil.which(program, path=os.pathsep.join(filter(None, places))):
-        return Path(found).absolute()
-    raise MissingProgram(f"{program} is not on PATH or in KUBEBUILDER_ASSETS, and {reason}")
+    if not (found := shutil.which(program, path=os.pathsep.join(filter(None, places)))):
+        raise MissingProgram(f"{program} is not on PATH or in KUBEBUILDER_ASSETS, and {reason}")
+    if spec:
+        print(f"Using {found}, because {reason}", file=sys.stderr)
+    return Path(found).absolute()
 
 
 def _installed(spec: str) -> Path:
@@ -75,16 +77,17 @@ def _installed(spec: str) -> Path:
 
 async def _install(spec: str, prefix: Path) -> None:
     import rattler
-    from rattler.exceptions import InstallerError
+    from rattler.exceptions import GatewayError, InstallerError, SolverError
 
     print(f"Downloading {spec} from conda-forge into {prefix.parent}", file=sys.stderr)
-    records = await rattler.solve(
-        ["conda-forge"],
-        [spec],
-        gateway=rattler.Gateway(cache_dir=prefix.parent / "index"),
-        virtual_packages=rattler.VirtualPackage.detect(),
-    )
     try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            [spec],
+            gateway=rattler.Gateway(cache_dir=prefix.parent / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
         await rattler.install(records, prefix, cache_dir=prefix.parent / "packages")
-    except InstallerError as error:
-        raise Failure(f"cannot download {spec}: {error}") from None
+    except (GatewayError, InstallerError, SolverError) as error:
+        cause = " ".join(str(error).split())
+        raise MissingProgram(f"{spec} could not be had from conda-forge: {cause}") from None

@@ -3,11 +3,12 @@
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox import environment
-from finalizer_tools.sandbox.folder import Folder
+from finalizer_tools.sandbox.folder import DIRECTORIES, Folder
 from finalizer_tools.sandbox.processes import Process
 
 OUTSIDE_PREFIX = "finalizers-postgres-"
@@ -21,10 +22,15 @@ def tear_down(folder: Folder) -> None:
             process.stop()  # only a clean stop returns its shared memory
         else:
             process.kill()
-    outside = folder.path / "postgres"
-    if outside.is_symlink() and outside.resolve().name.startswith(OUTSIDE_PREFIX):
-        shutil.rmtree(outside.resolve(), ignore_errors=True)
-    shutil.rmtree(folder.path)
+    outside = (folder.path / "data/postgres").resolve()
+    if outside.name.startswith(OUTSIDE_PREFIX):
+        shutil.rmtree(outside, ignore_errors=True)
+    for name in DIRECTORIES:
+        shutil.rmtree(folder.path / name, ignore_errors=True)
+    folder.kubeconfig.unlink(missing_ok=True)
+    folder.state_file.unlink()
+    with suppress(OSError):
+        folder.path.rmdir()  # unless someone has saved files of their own there
 
 
 class Guard:
@@ -32,7 +38,7 @@ class Guard:
 
     def __init__(self, folder: Folder) -> None:
         self._process = subprocess.Popen(
-            [*environment.PYTHON, __name__, folder.path],
+            [*environment.PYTHON, __name__, folder.path, folder.secret("guard")],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -47,7 +53,6 @@ class Guard:
 
 if __name__ == "__main__":
     guarded = Folder(Path(sys.argv[1]))
-    identity = guarded.secret("guard")
     sys.stdin.read()  # returns when the owner's end of the pipe closes
-    if guarded.secret("guard") == identity:  # and not a later sandbox in the same folder
+    if guarded.secret("guard") == sys.argv[2]:  # and not a later sandbox in the same folder
         tear_down(guarded)

@@ -68,7 +68,7 @@ def minio(sandbox: Sandbox) -> Iterator[S3Client]:
 
 @pytest.fixture
 def postgres(sandbox: Sandbox) -> Iterator[psycopg.Connection[Any]]:
-    """The superuser's connection, in autocommit. After a kill, `sandbox.connect()` makes another."""
+    """The superuser's connection, in autocommit. `sandbox.connect()` makes another."""
     sandbox.ensure("postgres")
     with closing(sandbox.connect()) as connection:
         yield connection
