@@ -1,0 +1,341 @@
+"""The DNS client, directly against the sandbox's server and BIND."""
+
+import asyncio
+import base64
+import os
+import shutil
+import socket
+import subprocess
+import time
+import types
+from pathlib import Path
+
+import dns.message
+import dns.renderer
+import pytest
+from wormhole_world import unique
+
+import wormhole_operator.dns
+from finalizer_tools.sandbox import programs
+from finalizer_tools.testing import eventually
+from finalizers import Blocked, Owner, Unreachable
+from wormhole_operator.api import WormholePool
+from wormhole_operator.dns import Entry, Zone
+
+OURS = Owner(
+    cluster="c" * 63,
+    kind="Wormhole.wormhole.example.com",
+    namespace="n" * 63,
+    namespace_uid="1" * 36,
+    name="w" * 63,
+    uid="2" * 36,
+)
+THEIRS = Owner(cluster="c", kind="k", namespace="n", namespace_uid="3", name="w", uid="4")
+THEIR_TEXT = '"{}"'.format(str(THEIRS).replace('"', '\\"'))
+ADDRESS = "192.0.2.1"
+SAMPLES = Path(__file__).parent / "samples"
+
+
+@pytest.fixture
+def run():
+    with asyncio.Runner() as runner:
+        yield runner.run
+
+
+@pytest.fixture
+def connect(sandbox, run):
+    clients = []
+
+    def connect(server, key=(), **changes):
+        spec, secret = sandbox.backend(server)
+        meta = {"name": "pool", "uid": "0", "creationTimestamp": "2026-01-01T00:00:00Z"}
+        pool = WormholePool(metadata=meta, spec=spec | {"secretName": "tsig"} | changes)
+        clients.append(Zone(pool, secret | dict(key)))
+        return clients[-1]
+
+    yield connect
+    for each in clients:
+        run(each.close())
+
+
+@pytest.fixture
+def client(connect, server):
+    return connect(server)
+
+
+@pytest.fixture
+def name(zone):
+    name = f"{unique()}.{zone.zone}"
+    yield name
+    zone.remove(name)
+    zone.remove(f"_owner.{name}")
+
+
+@pytest.fixture
+def published(run, client, name):
+    run(client.publish(name, None, ADDRESS, OURS))
+    return run(client.read(name))
+
+
+@pytest.fixture
+def refusal(run):
+    def refusal(call):
+        with pytest.raises(Blocked) as caught:
+            run(call)
+        return caught.value
+
+    return refusal
+
+
+def at(zone, name):
+    return [each for each in zone.records() if each.name.endswith(name)]
+
+
+@pytest.mark.parametrize(("address", "kind"), [(ADDRESS, "A"), ("2001:db8::1", "AAAA")])
+def test_a_name_is_published_and_withdrawn(run, client, zone, name, address, kind):
+    assert run(client.read(name)) is None
+    run(client.publish(name, None, address, OURS))
+    assert zone.lookup(name, kind) == [address]
+    entry = run(client.read(name))
+    assert entry.mark == OURS
+    run(client.withdraw(name, entry))
+    assert at(zone, name) == []
+
+
+def test_a_name_that_is_right_is_not_written_again(run, client, zone, name, published):
+    serial = zone.lookup("@", "SOA")
+    run(client.publish(name, published, ADDRESS, OURS))
+    assert zone.lookup("@", "SOA") == serial
+
+
+def test_stray_addresses_and_a_wrong_ttl_are_repaired(run, client, zone, name, published):
+    zone.add(name, "A", "192.0.2.99", ttl=300)
+    zone.add(name, "AAAA", "2001:db8::99")
+    run(client.publish(name, run(client.read(name)), ADDRESS, OURS))
+    assert (zone.lookup(name, "A"), zone.lookup(name, "AAAA")) == ([ADDRESS], [])
+    assert run(client.read(name)).ttl == client.pool.ttl
+
+
+def test_nothing_is_deleted_if_the_mark_changes_after_the_read(
+    client, zone, name, published, refusal
+):
+    zone.remove(f"_owner.{name}")
+    zone.add(f"_owner.{name}", "TXT", THEIR_TEXT)
+    before = at(zone, name)
+    assert refusal(client.withdraw(name, published)).reason == "RecordChanged"
+    assert refusal(client.publish(name, published, "192.0.2.2", OURS)).reason == "RecordChanged"
+    assert at(zone, name) == before
+
+
+@pytest.mark.parametrize(
+    ("prefix", "kind", "value"),
+    [
+        ("", "A", "192.0.2.50"),
+        ("", "CNAME", "elsewhere.invalid."),
+        ("", "MX", "10 mail.invalid."),
+        ("", "NS", "ns.invalid."),
+        ("_owner.", "TXT", '"heritage=another-tool"'),
+    ],
+)
+def test_a_name_in_any_other_use_is_not_free(run, client, zone, name, refusal, prefix, kind, value):
+    zone.add(prefix + name, kind, value)
+    before = at(zone, name)
+    assert run(client.read(name)) == Entry(mark=None)
+    assert refusal(client.publish(name, None, ADDRESS, OURS)).reason == "RecordChanged"
+    assert at(zone, name) == before
+
+
+def test_other_peoples_records_beside_ours_survive(run, client, zone, name, published):
+    zone.add(f"_owner.{name}", "TXT", '"a note"')
+    zone.add(name, "MX", "10 mail.invalid.")
+    run(client.withdraw(name, run(client.read(name))))
+    assert [each.value for each in at(zone, name)] == ['"a note"', "10 mail.invalid."]
+
+
+def test_two_marks_on_one_name_are_reported(client, zone, name, published, refusal):
+    zone.add(f"_owner.{name}", "TXT", THEIR_TEXT)
+    assert refusal(client.read(name)).reason == "AmbiguousMark"
+
+
+def test_a_wildcard_does_not_make_a_name_look_taken(run, client, zone, name):
+    zone.add("*", "A", "192.0.2.200")
+    zone.add("*", "TXT", '"v=spf1 -all"')
+    try:
+        assert run(client.read(name)) is None
+        run(client.publish(name, None, ADDRESS, OURS))
+        run(client.withdraw(name, run(client.read(name))))
+    finally:
+        zone.remove("*")
+    assert at(zone, name) == []
+
+
+def test_an_update_that_is_accepted_but_not_applied_is_noticed(
+    run, client, zone, name, published, refusal
+):
+    zone.remove(name)
+    zone.add(name, "CNAME", "elsewhere.invalid.")
+    entry = run(client.read(name))
+    assert refusal(client.publish(name, entry, ADDRESS, OURS)).reason == "UpdateIgnored"
+    assert zone.lookup(name, "CNAME") == ["elsewhere.invalid."]
+
+
+def test_a_record_hidden_by_a_delegation_is_not_taken_for_gone(
+    client, zone, name, published, refusal
+):
+    zone.add(name, "NS", "ns.invalid.")
+    assert refusal(client.read(name)).reason == "MarkHidden"
+
+
+@pytest.mark.parametrize(
+    ("key", "error"),
+    [
+        ({"secret": base64.b64encode(b"not the right secret").decode()}, "BADSIG"),
+        ({"name": "nobody"}, "BADKEY"),
+        ({"algorithm": "hmac-sha512"}, "BADKEY"),
+    ],
+)
+def test_a_wrong_key_is_named_and_its_secret_is_not(sandbox, connect, server, refusal, key, error):
+    blocked = refusal(connect(server, key).read("shop.sandbox.test"))
+    assert blocked.reason == "KeyRejected"
+    assert "NOTAUTH" in blocked.message
+    assert error in blocked.message
+    assert (sandbox.backend(server)[1] | key)["secret"] not in blocked.message + blocked.advice
+
+
+def test_a_skewed_clock_is_named(client, refusal, monkeypatch):
+    skewed = types.SimpleNamespace(time=lambda: time.time() - 3600)
+    monkeypatch.setattr(dns.message, "time", skewed)
+    monkeypatch.setattr(dns.renderer, "time", skewed)
+    blocked = refusal(client.check())
+    assert blocked.reason == "ClockSkew"
+    assert "NOTAUTH" in blocked.message
+    assert "BADTIME" in blocked.message
+
+
+@pytest.mark.parametrize(
+    ("wrong", "reason", "rcode"),
+    [("other.test", "Refused", "REFUSED"), ("sub.sandbox.test", "WrongZone", "NOTAUTH")],
+)
+def test_a_wrong_zone_is_never_taken_for_an_empty_one(
+    connect, server, refusal, wrong, reason, rcode
+):
+    client = connect(server, zone=wrong)
+    assert refusal(client.check()).reason == reason
+    blocked = refusal(client.read(client.fqdn("shop")))
+    assert (blocked.reason, rcode in blocked.message) == (reason, True)
+
+
+def test_a_key_and_a_zone_work_as_people_type_them(sandbox, run, connect, server):
+    secret = sandbox.backend(server)[1]
+    key = {
+        "name": f"{secret['name'].upper()}.",
+        "algorithm": "HMAC-SHA256.",
+        "secret": f' "{secret["secret"][:8]} {secret["secret"][8:]}"',
+    }
+    client = connect(server, key, zone="Sandbox.TEST.")
+    run(client.check())
+    assert client.fqdn("Shop.") == "shop.sandbox.test"
+
+
+@pytest.mark.parametrize("field", ["name", "algorithm", "secret"])
+def test_a_malformed_key_names_the_field_but_not_its_value(connect, field):
+    with pytest.raises(Blocked, match=f'"{field}"') as caught:
+        connect("dns", {field: "hunter2..!"})
+    assert caught.value.reason == "InvalidKey"
+    assert "hunter2" not in caught.value.message
+
+
+def test_an_outage_is_unreachable_and_a_restart_goes_unnoticed(
+    sandbox, run, connect, client, server, name, published, refusal, monkeypatch
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(wormhole_operator.dns, "TIMEOUT", 0.2)
+        sandbox.pause(server)
+        assert "timed out" in refusal(connect(server).read(name)).message
+    sandbox.resume(server)
+    sandbox.kill(server)
+    assert isinstance(refusal(connect(server).read(name)), Unreachable)
+    sandbox.start(server)
+    assert run(client.read(name)) == published
+
+
+def test_an_unsigned_answer_is_not_believed(connect, refusal):
+    async def answer_no_such_name(reader, writer):
+        wire = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
+        request = dns.message.from_wire(wire, keyring=False)
+        request.tsig = None
+        writer.write(dns.message.make_response(request).to_wire(prepend_length=True))
+        writer.close()
+
+    async def read():
+        async with await asyncio.start_server(answer_no_such_name, "127.0.0.1", 0) as listener:
+            port = listener.sockets[0].getsockname()[1]
+            await connect("dns", port=port).read("shop.sandbox.test")
+
+    assert refusal(read()).reason == "BadAnswer"
+
+
+@pytest.mark.skipif(not shutil.which("nsupdate"), reason="nsupdate is not installed")
+def test_the_command_by_hand_removes_only_what_is_ours(
+    sandbox, server, client, zone, name, published
+):
+    def paste(owner):
+        key = "{algorithm}:{name}:{secret}".format(**sandbox.backend(server)[1])
+        command = client.hold(name, owner).command
+        assert key.rpartition(":")[2] not in command
+        return subprocess.run(["sh", "-c", command], env=os.environ | {"DNS_TSIG": key}).returncode
+
+    assert paste(THEIRS) != 0
+    assert zone.lookup(name, "A") == [ADDRESS]
+    assert paste(OURS) == 0
+    assert at(zone, name) == []
+
+
+@pytest.fixture
+def strict_bind(sandbox, bind, tmp_path):
+    """The port of a BIND with a zone for each way of saying no, and one with the README's grant."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    for file in ("static", "granted"):
+        (tmp_path / file).write_text(
+            "@ 1 SOA ns.invalid. a.invalid. 1 1 1 1 1\n@ 1 NS ns.invalid.\n"
+        )
+    (tmp_path / "named.conf").write_text(f"""
+        options {{
+            listen-on port {port} {{ 127.0.0.1; }}; listen-on-v6 {{ none; }};
+            directory "{tmp_path}"; pid-file none; session-keyfile none;
+            recursion no; notify no; dnssec-validation no; allow-transfer {{ none; }};
+        }};
+        controls {{ }};
+        key wormhole {{ algorithm hmac-sha256; secret "{sandbox.backend("bind")[1]["secret"]}"; }};
+        zone static.test {{ type primary; file "static"; }};
+        zone broken.test {{ type primary; file "missing"; }};
+        zone granted.test {{
+            type primary; file "granted"; update-policy {{ grant wormhole zonesub A AAAA TXT; }};
+        }};
+    """)
+    log = tmp_path / "log"
+    command = [programs.find("named"), "-g", "-4", "-n", "1", "-c", tmp_path / "named.conf"]
+    with log.open("w") as output, subprocess.Popen(command, stderr=output) as process:
+        try:
+            eventually(lambda: " running\n" in log.read_text())
+            yield port
+        finally:
+            process.kill()
+
+
+def test_binds_refusals_are_named_and_the_least_grant_is_enough(run, connect, strict_bind, refusal):
+    static, broken, granted = (
+        connect("bind", port=strict_bind, zone=f"{each}.test")
+        for each in ("static", "broken", "granted")
+    )
+    assert refusal(static.publish("a.static.test", None, ADDRESS, OURS)).reason == "Refused"
+    assert refusal(broken.read("a.broken.test")).reason == "ServerFailure"
+    run(granted.publish("a.granted.test", run(granted.read("a.granted.test")), ADDRESS, OURS))
+    run(granted.withdraw("a.granted.test", run(granted.read("a.granted.test"))))
+    assert run(granted.read("a.granted.test")) is None
+
+
+def test_a_version_1_mark_is_read(run, client, zone, name):
+    zone.add(f"_owner.{name}", "TXT", (SAMPLES / "mark-v1.txt").read_text().strip())
+    assert run(client.read(name)).mark.uid == "7d0c1f0e-52b6-4a0f-9d53-0c6f5a3b8e21"

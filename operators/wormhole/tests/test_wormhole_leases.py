@@ -1,0 +1,125 @@
+"""Leasing: crowds, full pools, huge pools, overlapping pools and crashes."""
+
+import json
+import re
+from ipaddress import ip_network
+
+from wormhole_world import GROUP, fresh_range, uid_of
+
+
+def hosts(cidr):
+    return [str(each) for each in ip_network(cidr).hosts()]
+
+
+def requests(cluster, verb, resource):
+    metrics = cluster.kubectl("get", "--raw", "/metrics").stdout
+    line = rf'^apiserver_request_total{{.*resource="{resource}".*verb="{verb}".*}} (\d+)$'
+    return sum(map(int, re.findall(line, metrics, re.MULTILINE)))
+
+
+def plant(cluster, lease, address, **terms):
+    """A copy of a Lease at another address."""
+    meta = lease["metadata"]
+    text = json.loads(meta["annotations"][f"{GROUP}/terms"]) | {"address": address} | terms
+    annotations = meta["annotations"] | {f"{GROUP}/terms": json.dumps(text)}
+    names = {"name": f"address-{address}", "namespace": meta["namespace"]}
+    return cluster.create(
+        lease | {"metadata": names | {"labels": meta["labels"], "annotations": annotations}}
+    )
+
+
+def test_200_at_once_fill_overlapping_pools_to_the_last_address(world, cluster, dns, no_resync):
+    base = fresh_range().removesuffix("0/24")
+    ranges = [f"{base}0/25", f"{base}128/26", f"{base}192/29", f"{base}200/29"]
+    addresses = [address for each in ranges for address in hosts(each)]
+    assert len(addresses) == 200
+    pools = [world.pool(ranges=ranges), world.pool(ranges=ranges[::-1])]
+    counted = [("LIST", "leases"), ("LIST", "services"), ("POST", "leases")]
+    before = [requests(cluster, *each) for each in counted]
+
+    made = [world.create(f"w{number}", pool=pools[number % 2]) for number in range(200)]
+    ready = [cluster.wait_ready(each) for each in made]
+    given = {each["status"]["address"]: each for each in ready}
+    assert sorted(given) == sorted(addresses)
+    holders = {each["metadata"]["name"]: uid_of(each) for each in world.leases()}
+    assert holders == {f"address-{at}": each["metadata"]["uid"] for at, each in given.items()}
+    published = {(each.name, each.value) for each in dns.records()}
+    assert {(each["status"]["fqdn"], at) for at, each in given.items()} <= published
+
+    for each in made:
+        cluster.delete(each)
+    for each in made:
+        cluster.wait_gone(each)
+    assert world.leases() == []
+    assert not [each for each in dns.records() if each.value in addresses]
+    lease_lists, service_lists, creations = (
+        requests(cluster, *each) - earlier for each, earlier in zip(counted, before, strict=True)
+    )
+    assert lease_lists + service_lists < 30
+    assert creations < 250
+
+
+def test_an_exhausted_pool_waits_and_is_served_when_an_address_frees(world, cluster, dns):
+    pool = world.pool(ranges=[fresh_range(32)])
+    first = world.open("first", pool=pool)
+    second = cluster.wait_reason(world.create("second", pool=pool), "PoolExhausted")
+    assert "Stalled" not in [each["type"] for each in second["status"]["conditions"]]
+    assert world.service(name="second") is None
+    cluster.delete(first)
+    assert cluster.wait_ready(second)["status"]["address"] == first["status"]["address"]
+    assert world.service(name="first") is None
+    assert dns.lookup(first["status"]["fqdn"], "A") == []
+
+
+def test_an_address_that_someone_else_leased_is_passed_over(world, cluster, sandbox):
+    cidr = fresh_range(30)
+    pool = world.pool(ranges=[cidr])
+    meta = {"name": f"address-{hosts(cidr)[0]}", "namespace": sandbox.namespace}
+    foreign = cluster.create(
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": meta}
+    )
+    wormhole = world.open(pool=pool)
+    assert wormhole["status"]["address"] == hosts(cidr)[1]
+    world.delete(wormhole)
+    assert cluster.read(foreign) == foreign
+    assert cluster.get("Lease", f"wormholes.{GROUP}", sandbox.namespace)["spec"]["holderIdentity"]
+    cluster.delete(foreign)
+
+
+def test_an_ipv6_slash_64_works(world, server, zone):
+    cidr = f"2001:db8:77:{len(server)}::/64"
+    wormhole = world.open(pool=world.pool(server, ranges=[cidr.upper()]))
+    address = wormhole["status"]["address"]
+    assert address == cidr.replace("/64", "1")
+    assert zone.lookup(wormhole["status"]["fqdn"], "AAAA") == [address]
+    assert world.service()["spec"]["externalIPs"] == [address]
+
+
+def test_a_wormhole_keeps_its_address_when_the_range_is_removed(world, cluster):
+    pool = world.pool()
+    wormhole = world.open(pool=pool)
+    cluster.wait_ready(world.edit(pool, ranges=[fresh_range()]))
+    again = cluster.wait_ready(world.edit(wormhole, cleanupTimeout="1h"))
+    assert again["status"]["address"] == wormhole["status"]["address"]
+
+
+def test_a_restart_with_no_status_and_a_spare_lease_ends_with_one(world, cluster, sandbox, dns):
+    wormhole = world.open(pool=world.pool())
+    (lease,) = world.leases()
+    sandbox.kill("wormhole-operator")
+    cluster.patch(wormhole, [{"op": "replace", "path": "/status", "value": {}}], "status")
+    plant(cluster, lease, "10.76.0.1")
+    sandbox.start("wormhole-operator")
+    assert cluster.wait_ready(wormhole)["status"]["address"] == wormhole["status"]["address"]
+    assert world.leases() == [lease]
+
+
+def test_a_lease_from_a_later_release_is_neither_doubled_nor_forgotten(world, cluster):
+    wormhole = world.open(pool=world.pool())
+    (lease,) = world.leases()
+    cluster.patch(lease, {"metadata": {"annotations": {f"{GROUP}/terms": '{"version": 2}'}}})
+    cluster.delete(wormhole)
+    cluster.wait_reason(wormhole, "LeaseUnreadable")
+    cluster.patch(lease, {"metadata": {"annotations": lease["metadata"]["annotations"]}})
+    cluster.wait_gone(wormhole)
+    assert world.leases() == []
