@@ -1,0 +1,290 @@
+"""Tenants on one PostgreSQL server. Each is a role and a database of the same name.
+
+The mark is the role's comment, which a tenant cannot change. A database is ours if that role owns
+it. Every method that writes reads the mark again first.
+"""
+
+import asyncio
+import shlex
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from psycopg import errors
+from psycopg.sql import Identifier
+
+from database_operator import blockers
+from database_operator.api import DatabaseServer
+from database_operator.sessions import Session, Sessions
+from finalizers import Blocked, Owner
+
+LOGIN_CHECK_SECONDS = 60
+SESSION_END_SECONDS = 5
+
+_TENANTS = """
+    SELECT name,
+           r.oid IS NOT NULL AS role_exists,
+           shobj_description(r.oid, 'pg_authid') AS comment,
+           pg_has_role(r.oid, 'USAGE') IS TRUE AS role_granted,
+           d.oid IS NOT NULL AS database_exists,
+           (d.datdba = r.oid) IS TRUE AS owns_database,
+           has_database_privilege('public', d.oid, 'CONNECT') IS TRUE AS public,
+           d.datallowconn IS TRUE AS open,
+           d.datistemplate IS TRUE AS template,
+           (d.datconnlimit = -2) IS TRUE AS half_dropped
+    FROM (%s) AS wanted (name)
+    LEFT JOIN pg_roles r ON rolname = name
+    LEFT JOIN pg_database d ON datname = name
+"""
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """What the server has under one name."""
+
+    name: str
+    role_exists: bool
+    comment: str | None
+    role_granted: bool
+    """Whether the admin has the role's rights, which it needs to act on the database."""
+    database_exists: bool
+    owns_database: bool
+    public: bool
+    open: bool
+    template: bool
+    half_dropped: bool
+
+    @property
+    def mark(self) -> Owner | None:
+        return Owner.parse(self.comment)
+
+    @property
+    def provisioned(self) -> bool:
+        return (mark := self.mark) is not None and mark.provisioned
+
+
+class Postgres:
+    def __init__(self, server: DatabaseServer, secret: Mapping[str, str]) -> None:
+        self.spec = server.spec
+        self._sessions = Sessions(server.spec, secret)
+        self.address = self._sessions.address
+        self._working: dict[str, str] = {}
+        self._working_until = 0.0
+
+    async def check(self) -> None:
+        async with self._sessions.open() as session:
+            (admin,) = await session.run("SELECT * FROM pg_roles WHERE rolname = current_user")
+        needs = {
+            "CREATEDB": admin.rolcreatedb,
+            "CREATEROLE": admin.rolcreaterole,
+            "INHERIT": admin.rolinherit or session.version >= 16,
+        }
+        missing = " ".join(right for right, has in needs.items() if not has)
+        if missing and not admin.rolsuper:
+            role = Identifier(admin.rolname).as_string()
+            advice = f"as a superuser, run ALTER ROLE {role} {missing}"
+            raise Blocked("PermissionDenied", f"the admin login {role} lacks {missing}", advice)
+
+    async def close(self) -> None:
+        await self._sessions.close()
+
+    def command(self, statement: str, name: str) -> str:
+        """A shell command that runs `statement`, with `{}` for the name, on this server."""
+        where = ["-h", self.spec.host, "-p", str(self.spec.port), "-d", "postgres"]
+        return shlex.join(["psql", *where, "-c", statement.format(Identifier(name).as_string())])
+
+    async def inspect(self, name: str) -> Tenant:
+        async with self._sessions.open() as session:
+            return await _inspect(session, name)
+
+    async def tenants(self) -> list[Tenant]:
+        """Every role, marked or not."""
+        async with self._sessions.open() as session:
+            rows = await session.run(_TENANTS % "SELECT rolname FROM pg_roles")
+        return [Tenant(**row._asdict()) for row in rows]
+
+    async def create_role(self, name: str, owner: Owner) -> Tenant:
+        """Create the role with its mark, unless someone else is quicker. It cannot log in yet."""
+        async with self._changing(name, owner) as (session, _):
+            with suppress(errors.DuplicateObject, errors.UniqueViolation):
+                await session.run(
+                    "CREATE ROLE {role}; COMMENT ON ROLE {role} IS {mark}; " + _grant(session),
+                    role=Identifier(name),
+                    mark=str(owner),
+                )
+            return await _inspect(session, name)
+
+    async def replace_mark(self, name: str, earlier: Owner, owner: Owner) -> None:
+        async with self._changing(name, earlier) as (session, tenant):
+            _require(earlier, tenant)
+            mark = owner.finished() if tenant.provisioned else owner
+            await session.run(
+                "COMMENT ON ROLE {role} IS {mark}", role=Identifier(name), mark=str(mark)
+            )
+
+    async def create_database(self, name: str, owner: Owner) -> Tenant:
+        """Create it closed: it starts out public, and a session would outlive the REVOKE."""
+        async with self._changing(name, owner) as (session, tenant):
+            _require(owner, tenant)
+            with suppress(errors.DuplicateDatabase, errors.UniqueViolation):
+                # Any session on template1 would block a copy of it. template0 admits none.
+                await session.run(
+                    "CREATE DATABASE {it} OWNER {it} TEMPLATE template0 ALLOW_CONNECTIONS false",
+                    it=Identifier(name),
+                    patience=None,
+                )
+            return await _inspect(session, name)
+
+    async def open_database(self, name: str, owner: Owner) -> None:
+        """Open it to its owner alone. From then on it may hold data, and the mark says so."""
+        async with self._changing(name, owner) as (session, tenant):
+            _require(owner, tenant)
+            await session.run("REVOKE ALL ON DATABASE {it} FROM PUBLIC", it=Identifier(name))
+            if (await _inspect(session, name)).public:  # A REVOKE can succeed and do nothing.
+                raise Blocked(
+                    "StillPublic",
+                    f'every role may connect to database "{name}", and the admin cannot revoke it',
+                    "revoke CONNECT from PUBLIC as the role that granted it; psql's \\l shows who",
+                )
+            await session.run(
+                "ALTER DATABASE {it} ALLOW_CONNECTIONS true; COMMENT ON ROLE {it} IS {mark}",
+                it=Identifier(name),
+                mark=str(owner.finished()),
+            )
+
+    async def set_password(self, name: str, password: str, owner: Owner) -> None:
+        async with self._changing(name, owner) as (session, tenant):
+            _require(owner, tenant)
+            await session.run(
+                "ALTER ROLE {role} LOGIN PASSWORD {verifier} VALID UNTIL 'infinity'",
+                role=Identifier(name),
+                verifier=session.verifier(name, password),
+            )
+        self._working[name] = password
+
+    async def password_works(self, name: str, password: str) -> bool:
+        """Only a login can tell. That costs a connection, so a yes is remembered for a while."""
+        if time.monotonic() > self._working_until:
+            self._working, self._working_until = {}, time.monotonic() + LOGIN_CHECK_SECONDS
+        if self._working.get(name) != password and await self._sessions.accepts(name, password):
+            self._working[name] = password
+        return self._working.get(name) == password
+
+    async def end_sessions(self, name: str, owner: Owner) -> None:
+        """Shut our role out of every database on the server."""
+        async with self._changing(name, owner) as (session, tenant):
+            if not owner.owns(tenant.mark):
+                return
+            # Look first, so that the tenant can still log in to clear a blocker, or to retain.
+            await _check_droppable(session, tenant)
+            # An open transaction of the tenant's can hold the row that ALTER ROLE needs.
+            await session.run(
+                """SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = {name};
+                   ALTER ROLE {role} NOLOGIN""",
+                name=name,
+                role=Identifier(name),
+            )
+            await _terminate(session, "usename = {name}", name)
+
+    async def drop_database(self, name: str, owner: Owner) -> bool:
+        """Drop the database if our role owns it. Returns whether there was one to drop."""
+        async with self._changing(name, owner) as (session, tenant):
+            if not (owner.owns(tenant.mark) and tenant.owns_database):
+                return False
+            it = Identifier(name)
+            if tenant.template:
+                await session.run("ALTER DATABASE {it} IS_TEMPLATE false", it=it)
+            try:
+                await session.run("DROP DATABASE {it} WITH (FORCE)", it=it, patience=None)
+            except (errors.ObjectInUse, errors.InsufficientPrivilege):
+                await _check_droppable(session, tenant)
+                await blockers.check_visitors(session, name)
+                raise
+            _confirm(not (await _inspect(session, name)).owns_database, f'database "{name}"')
+            return True
+
+    async def drop_role(self, name: str, owner: Owner) -> bool:
+        """Drop the role if it has our mark. Returns whether there was one to drop."""
+        async with self._changing(name, owner) as (session, tenant):
+            if not owner.owns(tenant.mark):
+                return False
+            # A login that was under way at NOLOGIN may have landed since, and would outlive this.
+            await _terminate(session, "usename = {name}", name)
+            try:
+                await session.run("DROP ROLE {role}", role=Identifier(name))
+            except errors.DependentObjectsStillExist:
+                await blockers.check_dependents(session, name)
+                raise
+            _confirm(not owner.owns((await _inspect(session, name)).mark), f'role "{name}"')
+            return True
+
+    @asynccontextmanager
+    async def _changing(self, name: str, owner: Owner) -> AsyncIterator[tuple[Session, Tenant]]:
+        """The only session that works for `owner`, and what it sees once that is so.
+
+        A statement goes on running when its client is killed or gives up, so a CREATE could
+        commit after a cleanup that found nothing. Sessions therefore carry the owner's uid, and
+        each ends its predecessors. An advisory lock would not do: any tenant can take one.
+        """
+        label = f"finalizers {owner.uid}"
+        async with self._sessions.open(label) as session:
+            await _terminate(session, "usename = session_user AND application_name = {name}", label)
+            tenant = await _inspect(session, name)
+            try:
+                if owner.owns(tenant.mark) and not tenant.role_granted:
+                    await _regain(session, name)
+                yield session, tenant
+            except errors.LockNotAvailable as error:
+                raise await blockers.locked(session, name) from error
+
+
+async def _inspect(session: Session, name: str) -> Tenant:
+    (row,) = await session.run(_TENANTS % "VALUES ({name}::name)", name=name)
+    return Tenant(**row._asdict())
+
+
+def _grant(session: Session) -> str:
+    options = " WITH SET TRUE, INHERIT TRUE" if session.version >= 16 else ""
+    return "GRANT {role} TO CURRENT_USER" + options
+
+
+async def _regain(session: Session, name: str) -> None:
+    try:
+        await session.run(_grant(session), role=Identifier(name))
+    except errors.InsufficientPrivilege as error:
+        (admin,) = await session.run("SELECT quote_ident(current_user) AS name")
+        grant = f"GRANT {Identifier(name).as_string()} TO {admin.name} WITH ADMIN OPTION"
+        message = f'the admin login {admin.name} has no rights over role "{name}"'
+        raise Blocked("PermissionDenied", message, f"as a superuser, run {grant}") from error
+
+
+async def _check_droppable(session: Session, tenant: Tenant) -> None:
+    if tenant.owns_database:
+        await blockers.check_replication(session, tenant.name)
+    database = tenant.name if tenant.owns_database else None
+    await blockers.check_prepared(session, tenant.name, database)
+
+
+async def _terminate(session: Session, condition: str, name: str) -> None:
+    """End the other sessions that match, and wait until they have gone."""
+    deadline = time.monotonic() + SESSION_END_SECONDS
+    while await session.run(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+        f" WHERE pid <> pg_backend_pid() AND {condition}",
+        name=name,
+    ):
+        _confirm(time.monotonic() < deadline, f'a session of "{name}"')
+        await asyncio.sleep(0.05)
+
+
+def _require(owner: Owner, tenant: Tenant) -> None:
+    if not owner.owns(tenant.mark):
+        message = f'the mark on role "{tenant.name}" changed while the operator was working on it'
+        raise Blocked("Conflict", message, "wait for the next pass, which says whose it is now")
+
+
+def _confirm(gone: bool, what: str) -> None:
+    if not gone:
+        advice = "see the server's log and pg_stat_activity; the removal is retried"
+        raise Blocked("StillPresent", f"{what} is still there after it was removed", advice)

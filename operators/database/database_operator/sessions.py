@@ -1,0 +1,197 @@
+"""Connections to one PostgreSQL server: TLS, reuse, time limits, and what their errors mean."""
+
+import asyncio
+import os
+import re
+import socket
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import cached_property
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import psycopg
+from psycopg import errors, sql
+from psycopg.rows import namedtuple_row
+
+from database_operator.api import DatabaseServerSpec
+from finalizers import Blocked, Unreachable
+
+CONNECT_SECONDS = 5
+PING_SECONDS = 3
+LOCK_SECONDS = 3
+ANSWER_SECONDS = 15
+MOST_IDLE = 8
+
+
+class Session:
+    """One connection, in autocommit mode. Statements sent in one call form one transaction."""
+
+    def __init__(self, connection: psycopg.AsyncConnection[Any], address: str) -> None:
+        self._connection = connection
+        self._address = address
+        self.version = connection.info.server_version // 10000
+
+    async def run(
+        self, statement: str, /, *, patience: float | None = ANSWER_SECONDS, **values: object
+    ) -> list[Any]:
+        """Fill each `{key}` with a quoted literal, or a `sql.Identifier`, and return the rows."""
+        loop = asyncio.get_running_loop()
+        alarm = loop.call_later(patience, self._hang_up) if patience else None
+        try:
+            cursor = await self._connection.execute(sql.SQL(statement).format(**values))
+            return await cursor.fetchall() if cursor.description else []
+        except psycopg.Error as error:
+            if self._connection.closed:
+                raise Unreachable(f"PostgreSQL at {self._address} stopped answering") from error
+            raise
+        finally:
+            if alarm:
+                alarm.cancel()
+
+    def _hang_up(self) -> None:
+        # Cancelling the task would ask the silent server to cancel, and wait for that as well.
+        with (
+            suppress(OSError, psycopg.OperationalError),
+            socket.socket(fileno=os.dup(self._connection.fileno())) as line,
+        ):
+            line.shutdown(socket.SHUT_RDWR)
+
+    def verifier(self, role: str, password: str) -> str:
+        """What to send in place of a password, because the server may log any statement."""
+        encrypt = self._connection.pgconn.encrypt_password
+        return encrypt(password.encode(), role.encode(), b"scram-sha-256").decode()
+
+    @property
+    def idle(self) -> bool:
+        return self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    async def close(self) -> None:
+        await self._connection.close()
+
+
+class Sessions:
+    """The admin's connections, at most one for each of the operator's workers.
+
+    psycopg's own pool connects in the background, and would report a wrong password or a bad
+    certificate as a timeout.
+    """
+
+    def __init__(self, spec: DatabaseServerSpec, secret: Mapping[str, str]) -> None:
+        self._spec = spec
+        self._user, self._password = secret["username"], secret["password"]
+        self._idle: list[Session] = []
+        self._files = ExitStack()
+        self._closed = False
+        host = f"[{spec.host}]" if ":" in spec.host else spec.host
+        self.address = f"{host}:{spec.port}"
+
+    @asynccontextmanager
+    async def open(self, label: str = "") -> AsyncIterator[Session]:
+        """Borrow a connection. Until it is given back, `label` is its application_name."""
+        session = await self._take()
+        try:
+            if label:
+                await session.run("SET application_name = {label}", label=label)
+            yield session
+        except psycopg.Error as error:
+            raise _refused_statement(error) from error
+        finally:
+            await self._give_back(session, labelled=bool(label))
+
+    async def accepts(self, name: str, password: str) -> bool:
+        """Whether that password gets the role `name` into the database `name`."""
+        try:
+            async with await self._connect(name, password, name) as connection:
+                return connection.pgconn.used_password
+        except psycopg.OperationalError:
+            return False
+
+    async def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            await self._idle.pop().close()
+        self._files.close()
+
+    async def _take(self) -> Session:
+        if self._idle:
+            session = self._idle.pop()
+            try:
+                await session.run("", patience=PING_SECONDS)
+                return session
+            except Unreachable:
+                await session.close()  # The server may only have restarted since.
+        try:
+            connection = await self._connect(self._user, self._password, "postgres")
+        except psycopg.OperationalError as error:
+            raise _refused_connection(error, self.address) from error
+        session = Session(connection, self.address)
+        if session.version < 15:
+            await session.close()
+            message = f"the server at {self.address} is PostgreSQL {session.version}"
+            raise Blocked("UnsupportedVersion", message, "use PostgreSQL 15 or later")
+        return session
+
+    async def _give_back(self, session: Session, *, labelled: bool) -> None:
+        with suppress(Unreachable):
+            if labelled and session.idle:
+                await session.run("RESET application_name", patience=PING_SECONDS)
+        if session.idle and not self._closed and len(self._idle) < MOST_IDLE:
+            self._idle.append(session)
+        else:
+            await session.close()
+
+    async def _connect(self, user: str, password: str, dbname: str) -> psycopg.AsyncConnection[Any]:
+        return await psycopg.AsyncConnection.connect(
+            host=self._spec.host,
+            port=self._spec.port,
+            user=user,
+            password=password,
+            dbname=dbname,
+            sslmode=self._spec.ssl_mode,
+            sslrootcert=self._authorities if self._spec.ssl_mode.startswith("verify") else None,
+            gssencmode="disable",
+            connect_timeout=CONNECT_SECONDS,
+            # A standby that lags would say that a new database is already gone.
+            target_session_attrs="read-write",
+            application_name="database-operator",
+            client_encoding="UTF8",
+            # Tenants may be able to create functions in `public`, so no name resolves there.
+            options=f"-c search_path=pg_catalog -c lock_timeout={LOCK_SECONDS}s",
+            autocommit=True,
+            prepare_threshold=None,
+            row_factory=namedtuple_row,
+        )
+
+    @cached_property
+    def _authorities(self) -> str:
+        """libpq reads certificates only from a file."""
+        if self._spec.ca_bundle is None:
+            return ssl.get_default_verify_paths().cafile or "system"
+        file = self._files.enter_context(NamedTemporaryFile(suffix=".pem", buffering=0))  # noqa: SIM115
+        file.write(self._spec.ca_bundle.encode())
+        return file.name
+
+
+def _refused_connection(error: psycopg.OperationalError, address: str) -> Blocked:
+    """libpq gives no code for a failed connection, only text."""
+    cause = re.sub(r"^.*port \d+ failed: (FATAL: +)?", "", str(error).partition("\n")[0])
+    message = f"PostgreSQL at {address}: {cause}"
+    if re.search("authentication failed|pg_hba|not permitted|no password|permission denied", cause):
+        advice = "correct the DatabaseServer's Secret, or let that login into the database postgres"
+        return Blocked("LoginRefused", message, advice)
+    if re.search("certificate|does not support SSL", cause):
+        return Blocked("TLSFailed", message, "correct the DatabaseServer's caBundle or sslMode")
+    if "read-only" in cause:
+        return Blocked("ReadOnly", message, "make the host lead to a primary that accepts writes")
+    return Unreachable(message)
+
+
+def _refused_statement(error: psycopg.Error) -> Blocked:
+    """Only the first line: details hold process ids, and may quote the statement."""
+    message = f"{error.diag.message_primary} (SQLSTATE {error.sqlstate})"
+    if isinstance(error, errors.InsufficientPrivilege):
+        advice = "give the admin login CREATEDB, CREATEROLE and ADMIN OPTION on the tenant's role"
+        return Blocked("PermissionDenied", message, advice)
+    return Blocked("StatementFailed", message, "see the server's log; the statement is retried")
