@@ -9,17 +9,16 @@ from urllib.parse import quote
 
 import urllib3
 
-from finalizer_tools.errors import Failure
-
 DISCOVERY = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 JSON = "application/json"
 
 
-class ClusterError(Failure):
+class ClusterError(Exception):
     """A refusal. `status` is the HTTP status, or the exit status of kubectl."""
 
     def __init__(self, status: int, message: str) -> None:
-        super().__init__(message, status)
+        super().__init__(message)
+        self.status = status
         self.message = message
 
 
@@ -41,8 +40,9 @@ class Api:
         from kubernetes.client import Configuration
         from kubernetes.config import load_kube_config
 
-        self._config = config = Configuration()
-        load_kube_config(str(kubeconfig), context, config, persist_config=False)
+        config: Any = Configuration()
+        self._config = config
+        load_kube_config(str(kubeconfig), context, config, persist_config=False)  # type: ignore[no-untyped-call]
         self._http = urllib3.PoolManager(
             maxsize=32,
             ca_certs=config.ssl_ca_cert,

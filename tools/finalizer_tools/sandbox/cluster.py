@@ -17,7 +17,7 @@ import yaml
 from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.api import Api, ClusterError
 from finalizer_tools.sandbox.folder import NAMESPACE
-from finalizer_tools.sandbox.waiting import eventually
+from finalizer_tools.sandbox.waiting import T, eventually
 
 Object = dict[str, Any]
 
@@ -157,7 +157,8 @@ class Cluster:
                 {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": secret}
             )
         header = {"apiVersion": resource.api_version, "kind": resource.kind}
-        return self.create(header | {"metadata": {"name": name}, "spec": spec})
+        # Applied, because the API server delays each create in a CRD's first seconds.
+        return self.apply(header | {"metadata": {"name": name}, "spec": spec})
 
     def leftovers(self, namespace: str | None = None) -> builtins.list[Object]:
         """The leftover records in the operators' namespace."""
@@ -195,7 +196,9 @@ class Cluster:
                 raise
             return None
 
-    def _until(self, obj: Object, check: Callable[[], Any], complaint: str, timeout: float) -> Any:
+    def _until(
+        self, obj: Object, check: Callable[[], T | None], complaint: str, timeout: float
+    ) -> T:
         __tracebackhide__ = True
         try:
             return eventually(check, timeout)

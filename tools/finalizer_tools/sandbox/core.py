@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox import environment, operators, pki, programs
+from finalizer_tools.sandbox.api import ClusterError
 from finalizer_tools.sandbox.cluster import Cluster
 from finalizer_tools.sandbox.component import Backend, Component, bring_up
 from finalizer_tools.sandbox.control_plane import ApiServer, ControllerManager, Etcd
@@ -67,6 +68,8 @@ class Sandbox:
             sandbox.cluster.ensure_namespace(NAMESPACE)
             yield sandbox
             kept = keep
+        except ClusterError as error:
+            raise Failure(f"the API server refused a request: {error}") from error
         finally:
             if not kept and folder.is_sandbox():
                 tear_down(folder)

@@ -11,6 +11,7 @@ import dns.rdatatype
 import dns.tsig
 import dns.update
 
+from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.folder import HOST
 
 TIMEOUT = 30
@@ -50,8 +51,9 @@ class Zone:
 
     def records(self) -> list[Record]:
         """Everything but the zone's own SOA and NS; full names in lower case, with no final dot."""
+        keyring = {self._key.name: self._key}
         transfer = dns.query.xfr(
-            HOST, self.zone, port=self.port, keyring=self._key, relativize=False, lifetime=TIMEOUT
+            HOST, self.zone, port=self.port, keyring=keyring, relativize=False, lifetime=TIMEOUT
         )
         return sorted(
             Record(str(rrset.name).lower()[:-1], rrset.rdtype.name, str(data))
@@ -64,7 +66,7 @@ class Zone:
     def is_served(self) -> bool:
         try:
             return bool(self.lookup("@", "SOA"))
-        except (OSError, EOFError, dns.exception.DNSException):
+        except (OSError, EOFError, Failure, dns.exception.DNSException):
             return False
 
     def _absolute(self, name: str) -> dns.name.Name:
@@ -74,5 +76,5 @@ class Zone:
     def _ask(self, message: dns.message.Message) -> dns.message.Message:
         reply = dns.query.tcp(message, HOST, port=self.port, timeout=TIMEOUT)
         if reply.rcode() not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
-            raise dns.exception.DNSException(f"the server answered {reply.rcode().name}")
+            raise Failure(f"the DNS server answered {reply.rcode().name}")
         return reply

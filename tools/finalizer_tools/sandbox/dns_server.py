@@ -98,7 +98,7 @@ class Authority:
         if isinstance(error, dns.tsig.BadSignature):
             signature = signature.replace(error=Rcode.BADSIG)
         elif isinstance(error, dns.tsig.BadTime):
-            signature, _ = dns.tsig.sign(
+            signature, _ = dns.tsig.sign(  # type: ignore[no-untyped-call]
                 reply.to_wire(),
                 self.keys[request.tsig.name],
                 signature.replace(error=Rcode.BADTIME, other=int(time.time()).to_bytes(6)),
@@ -125,7 +125,7 @@ class Authority:
             raise dns_update.Rejected(Rcode.REFUSED)
         soa = self.zone.find_rrset(ORIGIN, SOA)
         rest = [
-            dns.rrset.from_rdata_list(name, rdataset.ttl, rdataset)
+            dns.rrset.from_rdata_list(name, rdataset.ttl, list(rdataset))
             for name, rdataset in self.zone.iterate_rdatasets()
             if rdataset.rdtype != SOA
         ]
@@ -146,7 +146,7 @@ class Authority:
             encloser = encloser.parent()
         source = name if encloser == name else dns.name.from_text("*", encloser)
         found = [
-            dns.rrset.from_rdata_list(name, rdataset.ttl, rdataset)
+            dns.rrset.from_rdata_list(name, rdataset.ttl, list(rdataset))
             for rdataset in self.zone.get_node(source) or ()
             if question.rdtype == ANY or rdataset.rdtype in (question.rdtype, CNAME)
         ]

@@ -16,7 +16,17 @@ PEM = serialization.Encoding.PEM
 def create(directory: Path) -> None:
     """Write ca.crt, server.crt, server.key and tokens.key. The CA's own key is not kept."""
     ca_key, server_key, token_key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
+    signs_certificates = x509.KeyUsage(
+        key_cert_sign=True,
+        crl_sign=True,
+        digital_signature=False,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     names = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(HOST))]
     ca = (
         _certificate("Sandbox CA", ca_key)

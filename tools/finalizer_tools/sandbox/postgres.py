@@ -95,7 +95,7 @@ class Postgres(Backend):
     def is_ready(self) -> bool:
         if not super().is_ready():
             return False
-        probe = [programs.find("pg_isready"), "--quiet"]
+        probe = [str(programs.find("pg_isready")), "--quiet"]
         env = environment.for_child(self.folder.path / "home") | self.env()
         return subprocess.run(probe, env=env).returncode == 0
 
