@@ -8,13 +8,13 @@ import click
 import yaml
 from pydantic import ValidationError
 
-from finalizers import manifests
+from finalizers import manifests, uninstall
 from finalizers.controller import Controller
 from finalizers.settings import Settings
 
 
 def command_line(controller: Controller[Any]) -> click.Group:
-    """The commands `run`, `crds` and `rbac`. Call the group to run it, or add commands first."""
+    """`run`, `crds`, `rbac` and `check-unused`. Call the group to run it, or add to it first."""
 
     @click.group(
         controller.name,
@@ -46,6 +46,12 @@ def command_line(controller: Controller[Any]) -> click.Group:
         """Print a ServiceAccount with the permissions that the operator needs."""
         settings = _settings(controller, **({"namespace": namespace} if namespace else {}))
         yaml.safe_dump_all(manifests.rbac(controller, settings), sys.stdout, sort_keys=False)
+
+    @cli.command()
+    def check_unused() -> None:
+        """Fail, listing them, while any objects or deferred cleanups still need this operator."""
+        if report := asyncio.run(uninstall.report(controller, _settings(controller))):
+            raise click.ClickException(report)
 
     return cli
 

@@ -106,6 +106,9 @@ class Client:
         fenced._before_write = before_write
         return fenced
 
+    def _new_session(self, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+        return _session(self._configuration, middleware)
+
     async def request(
         self,
         method: str,

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Generic, Protocol
 
 from finalizers.client import Resource
@@ -79,6 +80,12 @@ class Controller(Generic[T]):
     def name(self) -> str:
         """The name of the operator's command, ServiceAccount and roles."""
         return f"{self.kind.resource.kind.lower()}-operator"
+
+    @cached_property
+    def backend_field(self) -> str:
+        """The key in a stored spec that names the backend, or "" if there are no backends."""
+        spec: Any = self.kind.model_fields["spec"].annotation
+        return str(spec.model_fields[self.backends.field].alias) if self.backends else ""
 
     @property
     def finalizers(self) -> tuple[str, ...]:

@@ -26,7 +26,7 @@ class Leftover(Model):
     owner: Owner
     spec: Body
     backend: str | None = None
-    holds: list[Hold] = []
+    holds: list[Hold] = Field(default_factory=list)
     cleanup: Cleanup | None = None
     """Why a Deferred cleanup has not finished."""
     approved_namespace_uid: str | None = None
@@ -41,7 +41,7 @@ class Leftover(Model):
 
     def to_configmap(self, namespace: str, replacing: Body | None = None) -> Body:
         """With `replacing`, a write fails unless the stored record is still that one."""
-        meta = replacing["metadata"] if replacing else {"name": record_name(self.owner.uid)}
+        meta: Body = replacing["metadata"] if replacing else {"name": record_name(self.owner.uid)}
         labels = meta.get("labels", {}) | {LABEL: self.state}
         return {
             "apiVersion": "v1",

@@ -20,8 +20,7 @@ def crds(controller: Controller[Any]) -> list[Body]:
     annotations = {FINALIZERS: ",".join(controller.finalizers)}
     if not (backends := controller.backends):
         return [_crd(controller.kind, annotations)]
-    field = controller.kind.model_fields["spec"].annotation.model_fields[backends.field].alias
-    annotations[BACKEND] = f"{field}={backends.kind.resource.name}"
+    annotations[BACKEND] = f"{controller.backend_field}={backends.kind.resource.name}"
     return [_crd(controller.kind, annotations), _crd(backends.kind, {})]
 
 

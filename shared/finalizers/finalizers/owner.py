@@ -1,4 +1,4 @@
-"""The owner mark: what an operator writes on a resource so that it can later prove it is its own."""
+"""The owner mark: what an operator writes on a resource, to prove later that it is its own."""
 
 from typing import Literal, Self
 
