@@ -1,0 +1,20 @@
+import pytest
+from backup_proxy import Proxy
+from backup_support import Store
+
+from finalizer_tools.sandbox import environment
+
+
+@pytest.fixture
+def store(request, sandbox):
+    """A new bucket, on moto unless the test says otherwise. No ambient AWS identity is seen."""
+    name = getattr(request, "param", "s3")
+    store = Store(sandbox, name, request.getfixturevalue(name))
+    with environment.isolated(), store.undo:
+        yield store
+
+
+@pytest.fixture
+def proxy(store):
+    """It outlives the test's locations, so that their objects can still be cleaned up."""
+    return store.undo.enter_context(Proxy(store.spec["endpoint"], store.sandbox.ca_bundle))

@@ -1,0 +1,142 @@
+"""Reaching a store: TLS, credentials, refusals, and what the sweep finds."""
+
+import asyncio
+import socket
+
+import pytest
+from backup_proxy import error
+from backup_support import HERE, blocked, clean_up, on_both_stores, on_minio, owner
+
+from backup_operator.location import MARK
+from finalizers import Unreachable
+
+WHO = owner()
+
+
+def check(location):
+    asyncio.run(location.check())
+
+
+def swept(location):
+    async def collect():
+        return [each async for each in location.owners()]
+
+    return asyncio.run(collect())
+
+
+@on_minio
+def test_a_private_ca_is_trusted_only_when_the_location_names_it(store):
+    check(store.client())
+
+    why = blocked(check, store.client(caBundle=""))
+    assert why.reason == "TLSFailed" and "certificate" in why.message
+    assert (
+        blocked(check, store.client(caBundle="-----BEGIN CERTIFICATE-----")).reason == "TLSFailed"
+    )
+
+
+@on_minio
+@pytest.mark.parametrize("key", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
+def test_rejected_credentials_are_named_not_shown_and_not_taken_for_gone(store, key):
+    why = blocked(clean_up, store.client(secret={key: "hunter2hunter2"}), WHO)
+
+    assert why.reason == "CredentialsRejected"
+    assert "hunter2" not in why.message + why.advice
+
+
+@on_minio
+def test_without_a_secret_the_ambient_identity_is_used_once_there_is_one(store, monkeypatch):
+    location = store.client(secretName=None)
+    assert blocked(check, location).reason == "NoCredentials"
+
+    with monkeypatch.context() as patch:
+        for name, value in store.secret.items():
+            patch.setenv(name, value)
+        store.plant(location, WHO)
+
+    assert len(store.contents()) == 2
+
+
+@on_both_stores
+def test_a_missing_bucket_is_not_taken_for_a_missing_archive(store):
+    location = store.client(bucket="no-such-bucket")
+
+    assert blocked(clean_up, location, WHO).reason == "BucketNotFound"
+    assert blocked(check, location).reason == "BucketNotFound"
+
+
+def test_a_store_that_does_not_answer_is_unreachable(store):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        location = store.client(endpoint=f"http://127.0.0.1:{closed.getsockname()[1]}")
+
+        assert isinstance(blocked(clean_up, location, WHO), Unreachable)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "reason"),
+    [
+        (403, "AccessDenied", "AccessDenied"),
+        (403, "RequestTimeTooSkewed", "ClockSkewed"),
+        (403, "InvalidObjectState", "ColdStorage"),
+        (400, "ExpiredToken", "CredentialsRejected"),
+        (400, "AuthorizationHeaderMalformed", "WrongRegion"),
+        (404, "NotFound", "StoreRefused"),
+        (501, "NotImplemented", "NotSupported"),
+        (503, "SlowDown", "BackendUnreachable"),
+        (507, "XMinioStorageFull", "StoreRefused"),
+    ],
+)
+def test_a_refusal_is_named_and_never_taken_for_gone(store, proxy, status, code, reason):
+    proxy.intercept = lambda request: error(status, code)
+
+    why = blocked(clean_up, store.client(endpoint=proxy.url), WHO)
+
+    assert why.reason == reason and code in why.message and why.advice
+
+
+def test_a_web_server_that_is_no_store_is_not_taken_for_an_empty_one(store, proxy):
+    proxy.intercept = lambda request: (200, "<html><body>Welcome</body></html>")
+    location = store.client(endpoint=proxy.url)
+
+    assert blocked(check, location).reason == "InvalidLocation"
+    assert blocked(clean_up, location, WHO).reason == "InvalidLocation"
+
+
+@on_both_stores
+def test_the_sweep_finds_hidden_and_adopted_marks_but_no_copied_or_nested_one(store):
+    store.versioning("Enabled")
+    location = store.client()
+    plain, hidden, adopter = owner(name="a"), owner(name="b"), owner(name="c")
+    store.plant(location, plain)
+    store.delete(store.plant(location, hidden) + MARK)
+    store.put(store.plant(location, owner(name="c")) + MARK, str(adopter))
+    store.put(location.folder(owner(name="copy")).prefix + MARK, str(plain))
+    store.put(location.folder(owner(name="junk")).prefix + MARK, "junk")
+    store.plant(store.client(prefix=f"{store.spec['prefix']}/inner"), owner())
+
+    assert swept(location) == [plain, hidden, adopter]
+
+
+def test_a_sweep_fetches_only_the_marks_that_changed(store, proxy):
+    location = store.client(endpoint=proxy.url)
+    same, successor = owner(name="a"), owner(name="b")
+    store.plant(location, same)
+    prefix = store.plant(location, owner(name="b"))
+    swept(location)
+    store.put(prefix + MARK, str(successor))
+    proxy.requests.clear()
+
+    assert swept(location) == [same, successor]
+    assert len(proxy.requests) == 2
+
+
+def test_a_version_1_mark_is_read_at_its_version_1_key(store):
+    key = "sandbox/_backup.example.com/shop/nightly/owner.json"
+    store.put(key, (HERE / "samples/v1" / MARK).read_bytes())
+    location = store.client()
+
+    (found,) = swept(location)
+    assert (found.uid, found.provisioned) == ("7d0c6f3e-52a1-4b8e-9c47-0e1f2a3b4c5d", True)
+    clean_up(location, found)
+    assert store.contents() == []
