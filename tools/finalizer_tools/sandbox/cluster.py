@@ -20,6 +20,7 @@ from finalizer_tools.sandbox.folder import NAMESPACE
 from finalizer_tools.sandbox.waiting import T, eventually
 
 Object = dict[str, Any]
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Cluster:
@@ -203,14 +204,15 @@ class Cluster:
         try:
             return eventually(check, timeout)
         except AssertionError as error:
-            current = self.read(obj)
-            if current:
+            shown = "it does not exist"
+            if current := self.read(obj):
                 current["metadata"].pop("managedFields", None)
-                current.pop("data", None)  # a Secret's has no place in a test report
-            raise AssertionError(
-                f"{obj['kind']} {obj['metadata']['name']} {complaint} ({error}):\n"
-                + (yaml.safe_dump(current) if current else "it does not exist")
-            ) from None
+                current["metadata"].get("annotations", {}).pop(LAST_APPLIED, None)
+                if current["kind"] == "Secret":
+                    current.pop("data", None)
+                shown = yaml.safe_dump(current)
+            name = f"{obj['kind']} {obj['metadata']['name']}"
+            raise AssertionError(f"{name} {complaint} after {timeout:g} s:\n{shown}") from error
 
 
 def _condition(obj: Object, type: str) -> Object:
