@@ -132,6 +132,21 @@ def test_objects_survive_a_kill_of_the_store(request, sandbox, store):
     client.delete_object(**where)
 
 
+@pytest.mark.parametrize("store", ["s3", "minio"])
+def test_versions_are_listed_by_prefix(request, store):
+    client, bucket = request.getfixturevalue(store), secrets.token_hex(8)
+    client.create_bucket(Bucket=bucket)
+    client.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    for key in ("a/1", "a/1", "b/1"):
+        client.put_object(Bucket=bucket, Key=key)
+    client.delete_object(Bucket=bucket, Key="a/1")
+
+    listed = client.list_object_versions(Bucket=bucket, Prefix="a/")
+
+    assert [each["Key"] for each in listed["Versions"] + listed["DeleteMarkers"]] == ["a/1"] * 3
+    assert len(client.list_object_versions(Bucket=bucket)["Versions"]) == 3
+
+
 def test_rows_survive_a_kill_of_postgres_and_sessions_do_not(sandbox, postgres):
     postgres.execute("CREATE TABLE survivor AS SELECT 7")
     sandbox.kill("postgres")

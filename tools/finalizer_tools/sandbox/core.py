@@ -64,6 +64,7 @@ class Sandbox:
             sandbox.folder = folder
             pki.create(folder.path / "pki")
             ApiServer(folder).write_kubeconfig(folder.kubeconfig, folder.secret("admin"))
+            sandbox.ensure("etcd")  # so that the API server, the slowest, is the next to start
             sandbox.ensure(*names, "controller-manager")
             sandbox.cluster.ensure_namespace(NAMESPACE)
             yield sandbox
