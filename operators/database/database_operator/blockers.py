@@ -49,8 +49,7 @@ async def check_prepared(session: Session, role: str, database: str | None) -> N
 async def check_visitors(session: Session, name: str) -> None:
     if visitors := await session.run(
         """SELECT usename FROM pg_stat_activity
-           WHERE datname = {name} AND usename <> datname
-             AND NOT pg_has_role(usesysid, 'USAGE') ORDER BY 1 LIMIT 1""",
+           WHERE datname = {name} AND NOT pg_has_role(usesysid, 'USAGE') ORDER BY 1 LIMIT 1""",
         name=name,
     ):
         visitor = quoted(visitors[0].usename)

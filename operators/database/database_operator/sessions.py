@@ -50,6 +50,18 @@ class Session:
             if alarm:
                 alarm.cancel()
 
+    async def answers(self, statement: str = "") -> bool:
+        """Whether it still works, which after a restart of the server it does not."""
+        answered = False
+        try:
+            with suppress(Unreachable, psycopg.Error):
+                await self.run(statement, patience=PING_SECONDS)
+                answered = True
+        finally:
+            if not answered:
+                await self.close()
+        return answered
+
     def _hang_up(self) -> None:
         # Cancelling the task would ask the silent server to cancel, and wait for that as well.
         with (
@@ -115,13 +127,8 @@ class Sessions:
         self._files.close()
 
     async def _take(self) -> Session:
-        if self._idle:
-            session = self._idle.pop()
-            try:
-                await session.run("", patience=PING_SECONDS)
-                return session
-            except Unreachable:
-                await session.close()  # The server may only have restarted since.
+        if self._idle and await (session := self._idle.pop()).answers():
+            return session
         try:
             connection = await self._connect(self._user, self._password, "postgres")
         except psycopg.OperationalError as error:
@@ -134,10 +141,8 @@ class Sessions:
         return session
 
     async def _give_back(self, session: Session, *, labelled: bool) -> None:
-        with suppress(Unreachable):
-            if labelled and session.idle:
-                await session.run("RESET application_name", patience=PING_SECONDS)
-        if session.idle and not self._closed and len(self._idle) < MOST_IDLE:
+        usable = session.idle and (not labelled or await session.answers("RESET application_name"))
+        if usable and not self._closed and len(self._idle) < MOST_IDLE:
             self._idle.append(session)
         else:
             await session.close()

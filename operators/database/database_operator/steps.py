@@ -19,6 +19,8 @@ async def create_role(ctx: Ctx) -> None:
     """The role comes first: it carries the mark, and creating it is what takes the name."""
     name = ctx.object.spec.name
     tenant = await ctx.backend.inspect(name)
+    for kind in ("database", "role"):
+        ctx.removed(kind, name)  # Listed again below if still ours: a stale DROP is dangerous.
     if not tenant.role_exists:
         if tenant.database_exists:
             raise _taken(name)

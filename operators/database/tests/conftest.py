@@ -1,0 +1,62 @@
+import os
+
+import pytest
+from database_support import Admin, manifest, unique
+
+from finalizer_tools.sandbox import programs
+
+if version := os.environ.get("TEST_POSTGRES_VERSION"):
+    for program in ("initdb", "postgres"):
+        programs.PACKAGES[program] = f"postgresql={version}"
+
+
+@pytest.fixture
+def new_admin(sandbox, postgres):
+    made = []
+
+    def make(secret=None, **changes):
+        made.append(Admin(sandbox, secret, **changes))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.stop()
+
+
+@pytest.fixture
+def admin(new_admin):
+    return new_admin()
+
+
+@pytest.fixture
+def tenant(admin):
+    return admin.provision()
+
+
+@pytest.fixture
+def new_login(postgres):
+    """Makes a login with these rights, and returns the content of its Secret."""
+
+    def make(rights="CREATEDB CREATEROLE"):
+        secret = {"username": unique("login"), "password": unique("secret")}
+        postgres.execute(
+            f"CREATE ROLE {secret['username']} LOGIN {rights} PASSWORD '{secret['password']}'"
+        )
+        return secret
+
+    return make
+
+
+@pytest.fixture
+def create(sandbox, cluster, namespace):
+    """Creates a Database for the running operator. It is deleted when the test ends."""
+    sandbox.ensure("database-operator")
+    made = []
+
+    def make(name=None, called="shop", **spec):
+        made.append(cluster.create(manifest(namespace, name or unique(), called, **spec)))
+        return made[-1]
+
+    yield make
+    for each in made:
+        cluster.delete(each)

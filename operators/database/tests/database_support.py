@@ -1,0 +1,135 @@
+"""What this operator's tests share."""
+
+import asyncio
+import secrets
+import threading
+import uuid
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psycopg
+import pytest
+
+from database_operator.api import DatabaseServer
+from database_operator.postgres import Postgres
+from finalizers import Blocked, Owner
+
+
+def unique(stem="db"):
+    return f"{stem}_{secrets.token_hex(4)}"
+
+
+def manifest(namespace, name, called="shop", **spec):
+    return {
+        "apiVersion": "database.example.com/v1alpha1",
+        "kind": "Database",
+        "metadata": {"name": called, "namespace": namespace},
+        "spec": {"name": name, **spec},
+    }
+
+
+def secret_of(cluster, obj):
+    return cluster.get("Secret", obj["metadata"]["name"], obj["metadata"]["namespace"])
+
+
+def credentials(cluster, obj):
+    data = (secret_of(cluster, obj) or {}).get("data", {})
+    return {key: b64decode(value).decode(errors="replace") for key, value in data.items()}
+
+
+def log_in(cluster, obj):
+    return psycopg.connect(credentials(cluster, obj)["uri"], autocommit=True, gssencmode="disable")
+
+
+def present(postgres, name):
+    """Which of the role and the database the server has."""
+    rows = postgres.execute(
+        """SELECT 'role' FROM pg_roles WHERE rolname = %(name)s UNION
+           SELECT 'database' FROM pg_database WHERE datname = %(name)s""",
+        {"name": name},
+    )
+    return {kind for (kind,) in rows}
+
+
+def fill(connection):
+    connection.execute("CREATE TABLE orders AS SELECT 42 AS id")
+
+
+def has_rows(connection):
+    return connection.execute("SELECT id FROM orders").fetchall() == [(42,)]
+
+
+def blocked(reason, function, *args):
+    with pytest.raises(Blocked) as caught:
+        function(*args)
+    assert caught.value.reason == reason, caught.value.message
+    return caught.value
+
+
+def new_owner():
+    return Owner(
+        cluster="tests",
+        kind="Database.database.example.com",
+        namespace="shop",
+        namespace_uid="1",
+        name="shop",
+        uid=str(uuid.uuid4()),
+    )
+
+
+class Admin:
+    """The operator's client, called from ordinary code. It is much quicker than a cluster."""
+
+    def __init__(self, sandbox, secret=None, **changes):
+        spec, default_secret = sandbox.backend("postgres")
+        meta = {"name": "direct", "uid": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
+        server = DatabaseServer(metadata=meta, spec=spec | {"secretName": "none"} | changes)
+        self._sandbox = sandbox
+        self._tenants = []
+        self._client = Postgres(server, secret or default_secret)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+
+    def start(self, method, *args):
+        return asyncio.run_coroutine_threadsafe(getattr(self._client, method)(*args), self._loop)
+
+    def __getattr__(self, method):
+        return lambda *args: self.start(method, *args).result(timeout=90)
+
+    def stop(self):
+        for tenant in self._tenants:
+            with suppress(Blocked):
+                self.clean(tenant)
+        self.close()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def provision(self):
+        tenant = Tenant(unique(), new_owner(), secrets.token_hex(24), self._sandbox)
+        self._tenants.append(tenant)
+        self.create_role(tenant.name, tenant.owner)
+        self.create_database(tenant.name, tenant.owner)
+        self.open_database(tenant.name, tenant.owner)
+        self.set_password(tenant.name, tenant.password, tenant.owner)
+        return tenant
+
+    def clean(self, tenant):
+        for step in (self.end_sessions, self.drop_database, self.drop_role):
+            step(tenant.name, tenant.owner)
+
+
+@dataclass
+class Tenant:
+    name: str
+    owner: Owner
+    password: str = ""
+    sandbox: Any = None
+
+    def connect(self, dbname=None):
+        return self.sandbox.connect(
+            user=self.name, password=self.password, dbname=dbname or self.name
+        )

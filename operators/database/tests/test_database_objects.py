@@ -1,0 +1,241 @@
+"""Databases as a user has them: credentials, conflicts, drift, loss and adoption."""
+
+import subprocess
+from base64 import b64encode
+
+import psycopg
+import pytest
+from database_support import credentials, fill, has_rows, log_in, present, secret_of, unique
+from psycopg.sql import SQL, Identifier
+
+from finalizer_tools.testing import eventually
+from finalizers import Owner
+
+
+@pytest.fixture
+def shop(create, cluster):
+    """A Ready object whose database has rows."""
+    obj = cluster.wait_ready(create())
+    with log_in(cluster, obj) as connection:
+        fill(connection)
+    return obj
+
+
+def nudge(cluster, obj):
+    """Ask for a pass now, rather than wait for the resync."""
+    timeout = f"{obj['metadata']['generation'] + 100}h"
+    return cluster.patch(obj, {"spec": {"cleanupTimeout": timeout}})
+
+
+def rows_readable(cluster, obj):
+    try:
+        with log_in(cluster, obj) as connection:
+            return has_rows(connection)
+    except (KeyError, psycopg.Error):
+        return False
+
+
+def mark_of(postgres, name):
+    query = "SELECT shobj_description(oid, 'pg_authid') FROM pg_roles WHERE rolname = %s"
+    return Owner.parse(postgres.execute(query, [name]).fetchone()[0])
+
+
+def test_the_secret_is_enough_for_a_verified_login(shop, cluster, tmp_path):
+    values = credentials(cluster, shop)
+    (tmp_path / "ca.crt").write_text(values["ca.crt"])
+    with psycopg.connect(
+        **{key: values[key] for key in ("host", "port", "password")},
+        user=values["username"],
+        dbname=values["database"],
+        sslmode="verify-full",
+        sslrootcert=tmp_path / "ca.crt",
+    ) as connection:
+        assert has_rows(connection)
+    assert values["type"] == "postgresql"
+    assert shop["status"]["secretName"] == "shop"
+    assert "finalizers" not in secret_of(cluster, shop)["metadata"]
+
+
+def test_no_password_is_logged_and_a_quiet_pass_writes_nothing(
+    create, cluster, sandbox, postgres, new_login
+):
+    secret = new_login()
+    postgres.execute(f"ALTER ROLE {secret['username']} SET log_statement = 'ddl'")
+    server = cluster.add_backend("DatabaseServer", sandbox.backend("postgres")[0], secret)
+    obj = cluster.wait_ready(create(server=server["metadata"]["name"]))
+    name, before = obj["spec"]["name"], secret_of(cluster, obj)
+    log = sandbox.logs("postgres")
+    assert f'ALTER ROLE "{name}" LOGIN PASSWORD \'SCRAM-SHA-256$' in log
+    for password in (credentials(cluster, obj)["password"], secret["password"]):
+        assert password not in log + sandbox.logs("database-operator") + str(obj)
+
+    cluster.wait_ready(nudge(cluster, obj))
+    assert sandbox.logs("postgres").count(name) == log.count(name)
+    assert secret_of(cluster, obj) == before
+    cluster.delete(obj)
+    cluster.wait_gone(obj)
+    cluster.delete(server)
+
+
+def test_a_deleted_secret_is_issued_again(shop, cluster):
+    cluster.delete(secret_of(cluster, shop))
+    eventually(lambda: rows_readable(cluster, shop))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [("password", b"0" * 48), ("password", b"\xff\x00"), ("password", None), ("uri", b"wrong")],
+)
+def test_a_damaged_secret_is_repaired(shop, cluster, key, value):
+    before = credentials(cluster, shop)
+    cluster.patch(secret_of(cluster, shop), {"data": {key: value and b64encode(value).decode()}})
+    cluster.wait_ready(nudge(cluster, shop))
+    after = credentials(cluster, shop)
+    assert rows_readable(cluster, shop)
+    assert f":{after['password']}@" in after["uri"]
+    assert (after == before) == (key != "password")
+
+
+def test_an_immutable_secret_is_reported_and_its_login_kept(shop, cluster):
+    secret = secret_of(cluster, shop)
+    cluster.patch(secret, {"immutable": True, "data": {"password": None}})
+    cluster.wait_reason(nudge(cluster, shop), "SecretImmutable")
+    assert rows_readable(cluster, shop)
+
+
+def test_someone_elses_secret_is_not_overwritten(create, cluster, namespace, postgres):
+    meta = {"name": "shop", "namespace": namespace}
+    theirs = cluster.create(
+        {"apiVersion": "v1", "kind": "Secret", "metadata": meta, "stringData": {"password": "x"}}
+    )
+    obj = cluster.wait_reason(create(), "Conflict")
+    cluster.delete(obj)
+    cluster.wait_gone(obj)
+    assert cluster.read(theirs) == theirs
+    assert present(postgres, obj["spec"]["name"]) == set()
+
+
+def test_a_database_opened_to_everyone_is_closed_again(shop, cluster, tenant):
+    name = shop["spec"]["name"]
+    with log_in(cluster, shop) as connection:
+        connection.execute(f"GRANT CONNECT ON DATABASE {name} TO PUBLIC")
+    cluster.wait_ready(nudge(cluster, shop))
+    with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
+        tenant.connect(name)
+
+
+@pytest.mark.parametrize("kind", ["database", "role"])
+def test_what_existed_before_is_a_conflict_even_with_adopt(create, cluster, postgres, kind):
+    postgres.execute(f"CREATE {kind} {(name := unique())}")
+    obj = cluster.wait_reason(create(name, adopt=True), "Conflict")
+    assert not obj["status"].get("holds")
+    assert present(postgres, name) == {kind}
+    cluster.delete(obj)
+    cluster.wait_gone(obj)
+    assert present(postgres, name) == {kind}
+
+
+def test_deleting_a_duplicate_leaves_the_data_the_role_and_the_secret(shop, create, cluster):
+    before = secret_of(cluster, shop)
+    with log_in(cluster, shop) as session:
+        duplicate = cluster.wait_reason(create(shop["spec"]["name"], "again"), "Conflict")
+        cluster.delete(duplicate)
+        cluster.wait_gone(duplicate)
+        assert has_rows(session)
+    assert secret_of(cluster, shop) == before
+    assert rows_readable(cluster, shop)
+
+
+def test_a_database_that_was_given_away_is_no_longer_held(shop, cluster, postgres):
+    postgres.execute(f"ALTER DATABASE {shop['spec']['name']} OWNER TO postgres")
+    obj = cluster.wait_reason(nudge(cluster, shop), "Conflict")
+    assert [hold["kind"] for hold in obj["status"]["holds"]] == ["role"]
+    postgres.execute(f"DROP DATABASE {shop['spec']['name']} WITH (FORCE)")
+
+
+def test_a_renamed_role_is_found_by_the_sweep_and_quoted_exactly(shop, cluster, sandbox, postgres):
+    name = shop["spec"]["name"]
+    odd = f"{name} \"A\"; '$(b)' {{c}} %s"
+    postgres.execute(SQL("ALTER ROLE {} RENAME TO {}").format(Identifier(name), Identifier(odd)))
+    cluster.delete(shop)
+    (record,) = eventually(lambda: [r for r in cluster.leftovers() if r["spec"].get("name") == odd])
+    assert record["state"] == "Orphaned"
+    assert present(postgres, name) == {"database"}
+
+    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    sandbox.link("psql")
+    (hold,) = record["holds"]
+    subprocess.run(hold["command"], shell=True, env=sandbox.env, check=True)
+    assert present(postgres, odd) == set()
+
+
+def test_a_dropped_database_is_lost_until_it_is_restored(shop, cluster, postgres):
+    name = shop["spec"]["name"]
+    postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    cluster.wait_reason(nudge(cluster, shop), "Lost")
+    assert present(postgres, name) == {"role"}
+    postgres.execute(f"CREATE DATABASE {name} OWNER {name}")
+    cluster.wait_ready(nudge(cluster, cluster.read(shop)))
+    with log_in(cluster, shop) as connection:
+        fill(connection)
+
+
+def test_the_commands_in_holds_work_and_what_they_remove_is_lost(shop, cluster, sandbox, postgres):
+    name = shop["spec"]["name"]
+    sandbox.link("psql")
+    for hold in shop["status"]["holds"]:
+        subprocess.run(hold["command"], shell=True, env=sandbox.env, check=True)
+    cluster.wait_reason(nudge(cluster, shop), "Lost")
+    assert present(postgres, name) == set()
+    cluster.delete(shop)
+    cluster.wait_gone(shop)
+
+
+def test_adopting_after_a_stuck_cleanup_keeps_the_rows_and_changes_the_password(
+    shop, create, cluster, sandbox, postgres
+):
+    name, earlier = shop["spec"]["name"], credentials(cluster, shop)
+    with sandbox.connect(dbname=name):
+        cluster.delete(shop)
+        cluster.wait_reason(shop, "ForeignSession")
+        cluster.patch(shop, {"spec": {"deletionPolicy": "Retain"}})
+        cluster.wait_gone(shop)
+    eventually(lambda: not secret_of(cluster, shop))
+
+    heir = cluster.wait_ready(create(name, adopt=True))
+    assert rows_readable(cluster, heir)
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(earlier["uri"])
+    cluster.delete(heir)
+    cluster.wait_gone(heir)
+    assert present(postgres, name) == set()
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_an_adoption_cut_short_after_the_mark_goes_on(shop, create, cluster, admin, postgres, lost):
+    name = shop["spec"]["name"]
+    cluster.patch(shop, {"spec": {"deletionPolicy": "Retain"}})
+    cluster.delete(shop)
+    cluster.wait_gone(shop)
+    heir = cluster.wait_reason(create(name), "Conflict")
+    if lost:
+        postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+    earlier = mark_of(postgres, name)
+    mark = earlier.model_copy(update={"uid": heir["metadata"]["uid"], "provisioned": False})
+    admin.replace_mark(name, earlier, mark)
+    cluster.patch(heir, {"spec": {"adopt": True}})
+    if lost:
+        cluster.wait_reason(heir, "Lost")
+        assert present(postgres, name) == {"role"}
+    else:
+        assert rows_readable(cluster, cluster.wait_ready(heir))
+
+
+def test_the_earlier_finalizer_name_still_gets_its_cleanup(shop, cluster, sandbox, postgres):
+    sandbox.stop("database-operator")
+    cluster.patch(shop, {"metadata": {"finalizers": ["example.com/cleanup-database"]}})
+    cluster.delete(shop)
+    sandbox.start("database-operator")
+    cluster.wait_gone(shop)
+    assert present(postgres, shop["spec"]["name"]) == set()

@@ -1,0 +1,164 @@
+"""The server as the operator meets it: TLS, rights, outages, and tenants side by side."""
+
+from concurrent.futures import wait
+from pathlib import Path
+
+import psycopg
+import pytest
+from database_support import Tenant, blocked, new_owner, present, unique
+
+from finalizer_tools.sandbox import pki
+
+
+def test_a_neighbour_cannot_enter_at_any_stage(admin, tenant):
+    name, owner = unique(), new_owner()
+    admin.create_role(name, owner)
+    admin.create_database(name, owner)
+    with pytest.raises(psycopg.OperationalError, match="not currently accepting connections"):
+        tenant.connect(name)
+    admin.open_database(name, owner)
+    with pytest.raises(psycopg.OperationalError, match="permission denied for database"):
+        tenant.connect(name)
+
+
+def test_a_revoke_without_effect_is_noticed(admin, tenant):
+    friend = admin.provision()
+    connect = f"GRANT CONNECT ON DATABASE {tenant.name} TO"
+    with tenant.connect() as connection:
+        connection.execute(f"{connect} {friend.name} WITH GRANT OPTION")
+    with friend.connect() as connection:
+        connection.execute(f"{connect} PUBLIC")
+    blocked("StillPublic", admin.open_database, tenant.name, tenant.owner)
+
+
+def test_of_several_claims_to_one_name_exactly_one_wins(admin):
+    name, owners = unique(), [new_owner() for _ in range(5)]
+    claims = [admin.start("create_role", name, owner) for owner in owners]
+    wait(claims, timeout=60)
+    (winner,) = {claim.result().mark for claim in claims}
+    assert winner in owners
+
+
+def test_the_first_mark_format_is_still_read_and_cleaned(new_admin, sandbox, postgres):
+    _, secret = sandbox.backend("postgres")
+    with sandbox.connect(user=secret["username"], password=secret["password"]) as connection:
+        connection.execute((Path(__file__).parent / "samples/role-v1.sql").read_text())
+    admin = new_admin()
+    (mark,) = [each.mark for each in admin.tenants() if each.name == "sample_v1"]
+    assert (mark.namespace, mark.name, mark.provisioned) == ("shop", "orders", True)
+    admin.clean(Tenant("sample_v1", mark))
+    assert present(postgres, "sample_v1") == set()
+
+
+@pytest.mark.parametrize("mode", ["disable", "require", "verify-ca", "verify-full"])
+def test_each_ssl_mode_connects_as_it_says(new_admin, new_login, postgres, mode):
+    secret = new_login()
+    new_admin(secret, sslMode=mode).check()
+    query = "SELECT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE usename = %s"
+    assert postgres.execute(query, [secret["username"]]).fetchall() == [(mode != "disable",)]
+
+
+def test_a_certificate_from_another_authority_is_refused(new_admin, tmp_path):
+    pki.create(tmp_path)
+    for bundle in (None, (tmp_path / "ca.crt").read_text(), "-----BEGIN CERTIFICATE-----\ncut"):
+        assert "certificate" in blocked("TLSFailed", new_admin(caBundle=bundle).check).message
+
+
+def test_a_certificate_for_another_host_passes_only_verify_ca(new_admin, monkeypatch):
+    monkeypatch.setenv("PGHOSTADDR", "127.0.0.1")  # Any name then leads to the sandbox.
+    new_admin(host="other.test", sslMode="verify-ca").check()
+    assert "host name" in blocked("TLSFailed", new_admin(host="other.test").check).message
+
+
+def test_a_bundle_saved_on_windows_works(new_admin, sandbox, postgres):
+    admin = new_admin(caBundle=sandbox.ca_bundle.replace("\n", "\r\n").strip())
+    assert present(postgres, admin.provision().name) == {"role", "database"}
+
+
+def test_a_wrong_password_is_never_taken_for_gone(new_admin, new_login, tenant):
+    admin = new_admin(new_login() | {"password": "not-the-password"})
+    first, second = (blocked("LoginRefused", admin.clean, tenant).message for _ in range(2))
+    assert first == second
+    assert "password authentication failed" in first
+    assert "not-the-password" not in first
+
+
+def test_a_server_that_accepts_no_writes_is_never_taken_for_gone(new_admin, new_login, postgres):
+    secret = new_login()
+    postgres.execute(f"ALTER ROLE {secret['username']} SET default_transaction_read_only = on")
+    blocked("ReadOnly", new_admin(secret).clean, Tenant(unique(), new_owner()))
+
+
+def test_any_other_refusal_is_passed_on_with_its_code(admin):
+    error = blocked("StatementFailed", admin.create_role, "pg_mine", new_owner())
+    assert error.message == 'role name "pg_mine" is reserved (SQLSTATE 42939)'
+
+
+def test_missing_rights_are_named(new_admin, new_login):
+    admin = new_admin(new_login("CREATEDB"))
+    assert "lacks CREATEROLE" in blocked("PermissionDenied", admin.check).message
+    blocked("PermissionDenied", admin.create_role, unique(), new_owner())
+
+
+@pytest.mark.parametrize("rights", ["SUPERUSER", "CREATEDB CREATEROLE NOINHERIT"])
+def test_other_kinds_of_admin_work_or_are_told_why_not(new_admin, new_login, postgres, rights):
+    admin = new_admin(new_login(rights))
+    if "NOINHERIT" in rights and postgres.info.server_version < 160000:
+        assert "lacks INHERIT" in blocked("PermissionDenied", admin.check).message
+        return
+    admin.check()
+    tenant = admin.provision()
+    with tenant.connect():
+        admin.end_sessions(tenant.name, tenant.owner)
+    admin.clean(tenant)
+    assert present(postgres, tenant.name) == set()
+
+
+def test_a_new_admin_login_is_told_the_grant_that_it_needs(new_admin, new_login, tenant, postgres):
+    successor = new_admin(new_login())
+    if postgres.info.server_version >= 160000:  # Before that, CREATEROLE covered every role.
+        advice = blocked("PermissionDenied", successor.clean, tenant).advice
+        postgres.execute(advice.removeprefix("as a superuser, run "))
+    successor.clean(tenant)
+    assert present(postgres, tenant.name) == set()
+
+
+def test_one_connection_serves_many_tenants(new_admin, new_login, postgres):
+    secret = new_login()
+    admin = new_admin(secret)
+    admin.check()
+    query = ("SELECT pid FROM pg_stat_activity WHERE usename = %s", [secret["username"]])
+    before = postgres.execute(*query).fetchall()
+    for _ in range(3):
+        admin.clean(admin.provision())
+    assert postgres.execute(*query).fetchall() == before
+
+
+@pytest.mark.parametrize(
+    "change", ["PASSWORD 'changed'", "NOLOGIN", "VALID UNTIL '2001-01-01'", "PASSWORD NULL"]
+)
+def test_a_login_that_stopped_working_is_noticed_and_restored(
+    admin, tenant, postgres, monkeypatch, change
+):
+    monkeypatch.setattr("database_operator.postgres.LOGIN_CHECK_SECONDS", 0)
+    assert admin.password_works(tenant.name, tenant.password)
+    postgres.execute(f"ALTER ROLE {tenant.name} {change}")
+    assert not admin.password_works(tenant.name, tenant.password)
+    admin.set_password(tenant.name, tenant.password, tenant.owner)
+    assert admin.password_works(tenant.name, tenant.password)
+
+
+def test_a_silent_server_is_unreachable_and_then_used_again(admin, tenant, sandbox, postgres):
+    sandbox.pause("postgres")
+    blocked("BackendUnreachable", admin.clean, tenant)
+    sandbox.resume("postgres")
+    admin.clean(tenant)
+    assert present(postgres, tenant.name) == set()
+
+
+def test_a_restart_between_calls_goes_unnoticed(admin, tenant, sandbox):
+    sandbox.stop("postgres")
+    sandbox.start("postgres")
+    admin.clean(tenant)
+    with sandbox.connect() as postgres:
+        assert present(postgres, tenant.name) == set()
