@@ -15,7 +15,7 @@ def test_an_exit_follows_consent_with_no_resync(world, cluster, no_resync):
     there = unique("later")
     wormhole = cluster.wait_reason(world.create(exits=[there]), "ExitNamespaceMissing")
     cluster.ensure_namespace(there)
-    cluster.wait_reason(wormhole, "ExitNotAccepted")
+    assert CONSENT in str(cluster.wait_reason(wormhole, "ExitNotAccepted")["status"]["conditions"])
     assert world.service(there) is None
 
     consent(cluster, there, f"someone-else, {world.namespace.upper()}\n")

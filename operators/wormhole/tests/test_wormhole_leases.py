@@ -4,7 +4,10 @@ import json
 import re
 from ipaddress import ip_network
 
+import pytest
 from wormhole_world import GROUP, fresh_range, uid_of
+
+from finalizer_tools.testing import eventually
 
 
 def hosts(cidr):
@@ -112,6 +115,34 @@ def test_a_restart_with_no_status_and_a_spare_lease_ends_with_one(world, cluster
     sandbox.start("wormhole-operator")
     assert cluster.wait_ready(wormhole)["status"]["address"] == wormhole["status"]["address"]
     assert world.leases() == [lease]
+
+
+@pytest.mark.slow
+def test_a_leader_that_leads_again_finds_what_the_other_leased(world, cluster, sandbox, dns):
+    def leader():
+        return cluster.get("Lease", f"wormholes.{GROUP}", sandbox.namespace)["spec"][
+            "holderIdentity"
+        ]
+
+    sandbox.stop("wormhole-operator")
+    env = {"FINALIZERS_LEASE_DURATION": "3s", "FINALIZERS_SWEEP_INTERVAL": "1h"}
+    first = sandbox.add_operator("wormhole_operator.main:controller", "wormhole-first", env)
+    try:
+        pool = world.pool()
+        world.open("early", pool=pool)
+        sandbox.pause(first)
+        sandbox.start("wormhole-operator")
+        late = world.open("late", pool=pool, exits=[world.consenting()])
+        sandbox.resume(first)
+        sandbox.stop("wormhole-operator")
+        eventually(lambda: leader() == first)
+        world.edit(late, exits=None)
+        world.delete(late)
+        assert [
+            each["metadata"]["labels"][f"{GROUP}/name"] for each in world.remains(late, dns)
+        ] == ["early"]
+    finally:
+        sandbox.remove(first)
 
 
 def test_a_lease_from_a_later_release_is_neither_doubled_nor_forgotten(world, cluster):

@@ -54,13 +54,25 @@ def test_deleting_halfway_through_an_adoption_leaves_nothing(world, cluster, dns
     obstacle = cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta})
     heir = cluster.wait_reason(adopter(world, earlier, exits=[there]), "Conflict")
     assert [uid_of(each) for each in world.leases()] == [heir["metadata"]["uid"]]
-    assert heir["metadata"]["uid"] not in str(
-        dns.lookup(f"_owner.{heir['spec']['hostname']}", "TXT")
-    )
+    (mark,) = dns.lookup(f"_owner.{heir['spec']['hostname']}", "TXT")
+    assert earlier["metadata"]["uid"] in mark.replace('" "', "")
     world.delete(heir)
     assert world.remains(earlier, dns) == []
     assert cluster.read(obstacle)
     eventually(lambda: not world.leftover(earlier))
+
+
+def test_an_adoption_that_was_cut_short_finishes_without_being_asked_again(world, cluster, dns):
+    there = world.consenting()
+    earlier = retained(world, exits=[there])
+    meta = {"name": "shop", "namespace": world.namespace}
+    obstacle = cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta})
+    heir = cluster.wait_reason(adopter(world, earlier, exits=[there]), "Conflict")
+    world.edit(heir, adopt=False)
+    cluster.delete(obstacle)
+    uid = cluster.wait_ready(heir)["metadata"]["uid"]
+    assert uid_of(world.service(there)) == uid
+    assert uid in dns.lookup(f"_owner.{heir['spec']['hostname']}", "TXT")[0].replace('" "', "")
 
 
 def test_a_name_whose_lease_was_lost_is_adopted_at_its_address(world, cluster):

@@ -6,6 +6,7 @@ import os
 import secrets
 import subprocess
 import sys
+from pathlib import Path
 
 from finalizer_tools.testing import eventually
 
@@ -46,7 +47,7 @@ class World:
         self.sandbox, self.cluster, self.namespace = sandbox, sandbox.cluster, namespace
         self.made = []
 
-    def pool(self, server="dns", **changes):
+    def pool(self, server="dns", /, **changes):
         spec, secret = self.sandbox.backend(server)
         spec = spec | {"ranges": [fresh_range()], "ttl": 1} | changes
         self.made.append(self.cluster.add_backend("WormholePool", spec, secret))
@@ -82,7 +83,7 @@ class World:
         return next((it for it in self.cluster.leftovers() if it["owner"]["uid"] == uid), None)
 
     def reap(self, obj):
-        command = [sys.executable, "-m", "finalizer_tools.main", "leftovers", "reap", "--yes"]
+        command = [Path(sys.executable).with_name("finalizers"), "leftovers", "reap", "--yes"]
         env = os.environ | self.sandbox.env
         subprocess.run([*command, obj["metadata"]["uid"]], env=env, check=True)
         eventually(lambda: not self.leftover(obj))

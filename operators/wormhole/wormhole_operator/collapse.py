@@ -9,9 +9,9 @@ from wormhole_operator import exits
 from wormhole_operator.api import WormholeSpec
 from wormhole_operator.dns import Zone
 from wormhole_operator.exits import SERVICES
-from wormhole_operator.leases import LEASES, Lease, is_ours, ledger
+from wormhole_operator.leases import LEASES, Lease, ledger
 from wormhole_operator.marks import mark_of, remove
-from wormhole_operator.steps import Ctx, our_exits, our_leases
+from wormhole_operator.steps import Ctx, is_ours, our_exits, our_leases
 
 
 async def drain_traffic(ctx: Ctx) -> Wait | None:
@@ -19,7 +19,7 @@ async def drain_traffic(ctx: Ctx) -> Wait | None:
     zone, leases = ctx.backend, await our_leases(ctx)
     name = zone.fqdn(ctx.object.spec.hostname)
     entry = await zone.read(name)
-    if entry and is_ours(ctx.owner, entry.mark, leases):
+    if entry and await is_ours(ctx, entry.mark):
         # A time stamped before the record came back proves nothing.
         leases = [await each.amend(ctx.client, each.mark, withdrawn_at=None) for each in leases]
         await zone.withdraw(name, entry)
@@ -49,11 +49,11 @@ async def close_exits(ctx: Ctx) -> Wait | None:
 
 async def release_coordinates(ctx: Ctx) -> Wait | None:
     """Free the address, once our Service no longer has it. Garbage collection would be too late."""
-    leases = await our_leases(ctx)
     service = await ctx.client.get(SERVICES, ctx.owner.name, ctx.owner.namespace)
-    ours = service and (is_child(ctx, service) or is_ours(ctx.owner, mark_of(service), leases))
+    ours = service and (is_child(ctx, service) or await is_ours(ctx, mark_of(service)))
     if service and ours and (wait := await remove(ctx.client, SERVICES, [service])):
         return wait
+    leases = await our_leases(ctx)
     if wait := await remove(ctx.client, LEASES, [lease.body for lease in leases]):
         return wait
     for lease in leases:
@@ -64,10 +64,10 @@ async def release_coordinates(ctx: Ctx) -> Wait | None:
 async def sweep(ctx: Sweep[Zone]) -> AsyncIterator[Found]:
     """A Lease is made first and removed last, so the Leases tell all without a zone transfer."""
     open_exits: defaultdict[str, list[Hold]] = defaultdict(list)
-    for body in await exits.index.relist(ctx.client) or ():
+    for body in await exits.index(ctx.client).relist() or ():
         if mark := mark_of(body):
             open_exits[mark.uid].append(exits.hold(body))
-    for body in await ledger(ctx.settings.namespace).relist(ctx.client):
+    for body in await ledger(ctx.client, ctx.settings.namespace).relist():
         lease = Lease.parse(body)
         if lease and lease.terms.pool == ctx.backend_name:
             hostname = lease.terms.hostname

@@ -1,5 +1,6 @@
 """Exits: ExternalName Services in namespaces that consent. No owner reference can reach there."""
 
+import functools
 import re
 
 from finalizers import Body, Client, Hold, Owner, Resource
@@ -9,7 +10,10 @@ from wormhole_operator.marks import NAME_LABEL, Index, hold_of, marked
 SERVICES = Resource("v1", "Service")
 CONSENT = f"{GROUP}/accept-from"
 
-index = Index(SERVICES, labels=NAME_LABEL)
+
+@functools.lru_cache(maxsize=4)
+def index(client: Client) -> Index:
+    return Index(client, SERVICES, labels=NAME_LABEL)
 
 
 def accepts(consent: str, namespace: str) -> bool:
@@ -27,7 +31,7 @@ async def ensure(
     spec = {"type": "ExternalName", "externalName": target}
     if current is None:
         meta = marked({"namespace": namespace, "name": owner.name}, owner)
-        return await index.create(client, {"metadata": meta, "spec": spec})
+        return await index(client).create({"metadata": meta, "spec": spec})
     meta = marked(current["metadata"], owner)
     if meta == current["metadata"] and spec.items() <= current["spec"].items():
         return current

@@ -70,37 +70,33 @@ class Lease:
 class Ledger:
     """The address Leases of one namespace."""
 
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, client: Client, namespace: str) -> None:
         self._namespace = namespace
-        self._index = Index(LEASES, namespace)
+        self._index = Index(client, LEASES, namespace)
         self._taken: set[str] = set()
         self._free: dict[tuple[str, ...], Iterator[str]] = {}
 
-    async def find(self, client: Client, owner: Owner) -> list[Lease]:
+    async def find(self, owner: Owner) -> list[Lease]:
         """The leases of `owner`, and those of earlier objects with its namespace and name."""
-        await self.relist(client, older_than=60)
-        return [_readable(body) for body in await self._index.find(client, owner)]
+        await self.relist(older_than=60)
+        return [_readable(body) for body in await self._index.find(owner)]
 
-    async def relist(self, client: Client, older_than: float = 0) -> list[Body]:
-        bodies = await self._index.relist(client, older_than)
+    async def relist(self, older_than: float = 0) -> list[Body]:
+        bodies = await self._index.relist(older_than)
         if bodies is not None:
             self._taken = {body["metadata"]["name"] for body in bodies}
             self._free.clear()
         return bodies or []
 
-    async def take(
-        self, client: Client, owner: Owner, terms: Terms, ranges: Sequence[str]
-    ) -> Lease | None:
+    async def take(self, owner: Owner, terms: Terms, ranges: Sequence[str]) -> Lease | None:
         """Lease `terms.address` if it can be had, or else any address. None if none is free."""
-        if _within(terms.address, ranges) and (lease := await self._try(client, owner, terms)):
+        if _within(terms.address, ranges) and (lease := await self._try(owner, terms)):
             return lease
         for look_again in (False, True):
             if look_again:
-                await self.relist(client, older_than=2)  # Some may have been freed.
+                await self.relist(older_than=2)  # Some may have been freed.
             while address := self._next_free(ranges):
-                if lease := await self._try(
-                    client, owner, terms.model_copy(update={"address": address})
-                ):
+                if lease := await self._try(owner, terms.model_copy(update={"address": address})):
                     return lease
         return None
 
@@ -113,12 +109,12 @@ class Ledger:
             self._free[key] = (host for host in hosts if lease_name(host) not in self._taken)
         return next(self._free[key], None)
 
-    async def _try(self, client: Client, owner: Owner, terms: Terms) -> Lease | None:
+    async def _try(self, owner: Owner, terms: Terms) -> Lease | None:
         name = lease_name(terms.address)
         self._taken.add(name)
         manifest = _manifest({"namespace": self._namespace, "name": name}, owner, terms)
         try:
-            return Lease(await self._index.create(client, manifest), owner, terms)
+            return Lease(await self._index.create(manifest), owner, terms)
         except ApiError as error:
             if error.status == 403:
                 advice = f"raise the quota for Leases in {self._namespace}, or mend the RBAC"
@@ -130,16 +126,10 @@ class Ledger:
         return None
 
 
-@functools.cache
-def ledger(namespace: str) -> Ledger:
-    """One for the process, because pools may overlap."""
-    return Ledger(namespace)
-
-
-def is_ours(owner: Owner, mark: Owner | None, leases: Sequence[Lease]) -> bool:
-    """Whether `mark` is `owner`'s, or came with one of its leases and is yet to be replaced."""
-    uids = {owner.uid, *(uid for lease in leases for uid in lease.terms.inherited_from)}
-    return mark is not None and mark.cluster == owner.cluster and mark.uid in uids
+@functools.lru_cache(maxsize=4)
+def ledger(client: Client, namespace: str) -> Ledger:
+    """One for all pools, because they may overlap."""
+    return Ledger(client, namespace)
 
 
 def lease_name(address: str) -> str:

@@ -62,11 +62,15 @@ class Index:
     """Where each object's marked things are, from one listing and the creations since.
 
     The API server answers a label selector by scanning, so a listing on each pass would make every
-    object slower as their number grows. Only the leader creates these things, and a process leads
-    once, so this misses none of them. It only suggests: `find` reads each suggestion live.
+    object slower as their number grows. Only the leader creates these things, and each term of
+    leadership has a new client and so a new index, which therefore misses none of them. It only
+    suggests: `find` reads each suggestion live.
     """
 
-    def __init__(self, resource: Resource, namespace: str | None = None, labels: str = "") -> None:
+    def __init__(
+        self, client: Client, resource: Resource, namespace: str | None = None, labels: str = ""
+    ) -> None:
+        self._client = client
         self._resource = resource
         self._namespace = namespace
         self._labels = labels
@@ -75,7 +79,7 @@ class Index:
         self._listed_at = -math.inf
         self._listing = asyncio.Lock()
 
-    async def relist(self, client: Client, older_than: float = 0) -> list[Body] | None:
+    async def relist(self, older_than: float = 0) -> list[Body] | None:
         """List again and return the metadata, unless the last listing is recent enough."""
         if time.monotonic() - self._listed_at < older_than:
             return None
@@ -83,7 +87,7 @@ class Index:
             if time.monotonic() - self._listed_at < older_than:
                 return None
             self._next_places = defaultdict(set)
-            listing = client.list(
+            listing = self._client.list(
                 self._resource, self._namespace, labels=self._labels, metadata_only=True
             )
             bodies = [{"metadata": _slim(body["metadata"])} async for body in listing]
@@ -92,21 +96,21 @@ class Index:
             self._places, self._listed_at = self._next_places, time.monotonic()
         return bodies
 
-    async def find(self, client: Client, owner: Owner, also: Iterable[Place] = ()) -> list[Body]:
+    async def find(self, owner: Owner, also: Iterable[Place] = ()) -> list[Body]:
         """What is marked with `owner`'s namespace and name, whatever the uid."""
-        await self.relist(client, older_than=60)  # For what a restore or a person put there.
+        await self.relist(older_than=60)  # For what a restore or a person put there.
         key, found = (owner.namespace, owner.name), []
         for namespace, name in sorted({*self._places.get(key, ()), *also}):
-            body = await client.get(self._resource, name, namespace)
+            body = await self._client.get(self._resource, name, namespace)
             if body and _key(body) == key:
                 found.append(body)
             elif key in self._places:
                 self._places[key].discard((namespace, name))
         return found
 
-    async def create(self, client: Client, body: Body) -> Body:
+    async def create(self, body: Body) -> Body:
         try:
-            return await client.create(self._resource, body)
+            return await self._client.create(self._resource, body)
         finally:
             self._note(body)  # Even after an error: the answer may be all that was lost.
 

@@ -3,12 +3,22 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from finalizers import ApiError, Blocked, Body, Context, Resource, Wait, ensure_child, is_child
+from finalizers import (
+    ApiError,
+    Blocked,
+    Body,
+    Context,
+    Owner,
+    Resource,
+    Wait,
+    ensure_child,
+    is_child,
+)
 from wormhole_operator import exits
 from wormhole_operator.api import Wormhole, WormholeSettings, canonical
 from wormhole_operator.dns import Zone
 from wormhole_operator.exits import SERVICES
-from wormhole_operator.leases import LEASES, Lease, Terms, is_ours, ledger
+from wormhole_operator.leases import LEASES, Lease, Terms, ledger
 from wormhole_operator.marks import MARK, mark_of
 
 CONFIGMAPS = Resource("v1", "ConfigMap")
@@ -80,9 +90,9 @@ async def publish_dns(ctx: Ctx) -> None:
     """Point the name at the address."""
     zone, status = ctx.backend, ctx.object.status
     name = zone.fqdn(ctx.object.spec.hostname)
-    if entry := await zone.read(name):
-        if not ctx.owner.owns(entry.mark):
-            status.fqdn = None
+    entry = await zone.read(name)
+    if entry and not await is_ours(ctx, entry.mark):
+        status.fqdn = None
         await ctx.claim(entry.mark, f"the DNS name {name}")
     await zone.publish(name, entry, _address(ctx), ctx.owner)
     status.fqdn = name
@@ -109,21 +119,28 @@ def exit_namespaces(ctx: Ctx) -> list[str]:
 
 
 async def our_leases(ctx: Ctx) -> list[Lease]:
-    found = await ledger(ctx.settings.namespace).find(ctx.client, ctx.owner)
+    found = await ledger(ctx.client, ctx.settings.namespace).find(ctx.owner)
     return [lease for lease in found if ctx.owner.owns(lease.mark)]
 
 
 async def our_exits(ctx: Ctx) -> list[Body]:
-    """The exits with our mark, and those that came with an adopted lease."""
     named = [(namespace, ctx.owner.name) for namespace in exit_namespaces(ctx)]
-    found = await exits.index.find(ctx.client, ctx.owner, also=named)
-    leases = await our_leases(ctx) if found else []
-    return [body for body in found if is_ours(ctx.owner, mark_of(body), leases)]
+    found = await exits.index(ctx.client).find(ctx.owner, also=named)
+    return [body for body in found if await is_ours(ctx, mark_of(body))]
+
+
+async def is_ours(ctx: Ctx, mark: Owner | None) -> bool:
+    """Whether `mark` is ours, or came with an adopted lease and is yet to be replaced."""
+    if mark is None or mark.cluster != ctx.owner.cluster:
+        return False
+    if mark.uid == ctx.owner.uid:
+        return True
+    return any(mark.uid in lease.terms.inherited_from for lease in await our_leases(ctx))
 
 
 async def _existing_lease(ctx: Ctx) -> Lease | None:
     spec = ctx.object.spec
-    found = await ledger(ctx.settings.namespace).find(ctx.client, ctx.owner)
+    found = await ledger(ctx.client, ctx.settings.namespace).find(ctx.owner)
     if ours := [lease for lease in found if ctx.owner.owns(lease.mark)]:
         return ours[0] if len(ours) == 1 else await _keep_one(ctx, ours)
     for lease in found:
@@ -169,7 +186,7 @@ async def _new_lease(ctx: Ctx) -> Lease | None:
             terms.inherited_from = (entry.mark.uid,)
         terms.address = next(iter(entry.addresses), terms.address)
         terms.ttl = max(terms.ttl, entry.ttl)
-    return await ledger(ctx.settings.namespace).take(ctx.client, ctx.owner, terms, zone.pool.ranges)
+    return await ledger(ctx.client, ctx.settings.namespace).take(ctx.owner, terms, zone.pool.ranges)
 
 
 async def _child(ctx: Ctx, resource: Resource, content: Body, annotations: Body) -> None:
@@ -183,11 +200,7 @@ async def _child(ctx: Ctx, resource: Resource, content: Body, annotations: Body)
 
 async def _adopt_child(ctx: Ctx, resource: Resource) -> None:
     body = await ctx.client.get(resource, ctx.owner.name, ctx.owner.namespace)
-    if (
-        body
-        and not is_child(ctx, body)
-        and is_ours(ctx.owner, mark_of(body), await our_leases(ctx))
-    ):
+    if body and not is_child(ctx, body) and await is_ours(ctx, mark_of(body)):
         kind = ctx.object.resource
         reference = {"apiVersion": kind.api_version, "kind": kind.kind, "controller": True}
         reference |= {"name": ctx.owner.name, "uid": ctx.owner.uid}
@@ -212,7 +225,7 @@ async def _why_no_exit(ctx: Ctx, namespace: str) -> Blocked | Wait | None:
 async def _open_exit(ctx: Ctx, namespace: str) -> Blocked | None:
     current = await ctx.client.get(SERVICES, ctx.owner.name, namespace)
     try:
-        if current:
+        if current and not await is_ours(ctx, mark_of(current)):
             await ctx.claim(mark_of(current), f"the Service {namespace}/{ctx.owner.name}")
         with _refusals(SERVICES, namespace):
             domain = ctx.settings.cluster_domain
