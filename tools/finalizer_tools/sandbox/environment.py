@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
-INHERITED = ("PATH", "LANG", "TZ", "TMPDIR", "PYTHONPYCACHEPREFIX")
+INHERITED = ("PATH", "LANG", "TZ", "PYTHONPYCACHEPREFIX")
 NO_AMBIENT_AWS = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
@@ -23,6 +23,7 @@ def for_child(home: Path) -> dict[str, str]:
         **{name: os.environ[name] for name in INHERITED if name in os.environ},
         **NO_AMBIENT_AWS,
         "HOME": str(home),
+        "TMPDIR": str(home),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
         "PYTHONUNBUFFERED": "1",
     }

@@ -1,0 +1,1 @@
+"""`finalizers demo`: three deletions, each held until its cleanup is done."""

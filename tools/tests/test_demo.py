@@ -1,0 +1,49 @@
+"""`finalizers demo`, on the real operators and on one that leaks."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from sandbox_support import finalizers, processes_of
+
+import backup_operator
+
+LEAK = """
+import dataclasses
+
+async def only_look(ctx):
+    await ctx.backend.check()
+
+controller = dataclasses.replace(controller, finalize=Group("cleanup", [only_look]))
+"""
+
+
+@pytest.fixture
+def env(tmp_path):
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    yield os.environ | {"TMPDIR": str(temporary), "FINALIZERS_SANDBOX": str(temporary / "unused")}
+    assert processes_of(temporary) == []
+    assert list(temporary.iterdir()) == []
+
+
+def test_the_demo_passes(env):
+    story = finalizers(env, "demo").stdout
+    assert "wormhole.example.com/collapse" in story
+    assert "ok all three are held in Terminating" in story
+    assert "Nothing leaked" in story
+    assert "\x1b" not in story
+
+
+def test_the_demo_fails_when_an_operator_leaks(env, tmp_path):
+    leaky = shutil.copytree(Path(backup_operator.__file__).parent, tmp_path / "backup_operator")
+    with (leaky / "main.py").open("a") as main:
+        main.write(LEAK)
+
+    done = finalizers(env | {"PYTHONPATH": str(tmp_path)}, "demo", check=False)
+
+    assert done.returncode == 1
+    assert "ok the Backup is gone" in done.stdout
+    assert "FAILED S3 has only payroll" in done.stdout
+    assert "Nothing leaked" not in done.stdout
