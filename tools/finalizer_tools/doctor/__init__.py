@@ -1,0 +1,1 @@
+"""Explains stuck deletions on any cluster, and ends them safely."""

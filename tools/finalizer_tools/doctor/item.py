@@ -1,0 +1,101 @@
+"""An object in the cluster, together with its kind."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from finalizers.client import Body, Resource
+from finalizers.patches import finalizers_of
+
+PODS = Resource("v1", "Pod")
+NODES = Resource("v1", "Node", namespaced=False)
+CLAIMS = Resource("v1", "PersistentVolumeClaim")
+VOLUMES = Resource("v1", "PersistentVolume", namespaced=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    resource: Resource
+    body: Body
+
+    def __str__(self) -> str:
+        return f"{self.resource.kind} {self.namespace}{'/' * bool(self.namespace)}{self.name}"
+
+    def is_a(self, resource: Resource) -> bool:
+        return self.resource.name == resource.name
+
+    @property
+    def meta(self) -> Body:
+        return self.part("metadata")
+
+    @property
+    def spec(self) -> Body:
+        return self.part("spec")
+
+    @property
+    def status(self) -> Body:
+        return self.part("status")
+
+    def part(self, key: str) -> Body:
+        """Someone else's kind may keep anything at all under `spec` and `status`."""
+        value = self.body.get(key)
+        return value if isinstance(value, dict) else {}
+
+    @property
+    def name(self) -> str:
+        return str(self.meta["name"])
+
+    @property
+    def namespace(self) -> str:
+        return str(self.meta.get("namespace", ""))
+
+    @property
+    def uid(self) -> str:
+        return str(self.meta.get("uid", ""))
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        return self.meta.get("annotations") or {}
+
+    @property
+    def finalizers(self) -> list[str]:
+        return finalizers_of(self.body)
+
+    @property
+    def owners(self) -> list[Body]:
+        return self.meta.get("ownerReferences") or []
+
+    @property
+    def conditions(self) -> list[Body]:
+        found = self.status.get("conditions")
+        return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
+
+    def condition(self, name: str) -> Body:
+        return next((each for each in self.conditions if each.get("type") == name), {})
+
+    @property
+    def due(self) -> datetime | None:
+        """When it should have gone: the time of the delete plus any grace period."""
+        stamp = self.meta.get("deletionTimestamp")
+        return datetime.fromisoformat(stamp) if stamp else None
+
+    @property
+    def awaits_kubelet(self) -> bool:
+        """A kubelet confirms that a Pod has stopped by setting its grace period to zero."""
+        return self.is_a(PODS) and bool(self.meta.get("deletionGracePeriodSeconds"))
+
+    @property
+    def in_grace_period(self) -> bool:
+        return self.awaits_kubelet and self.due is not None and self.due > datetime.now(UTC)
+
+    def reference(self) -> Body:
+        """How `-o json` names it."""
+        return {
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+            "namespace": self.namespace or None,
+            "name": self.name,
+            "uid": self.uid,
+        }
+
+    def order(self) -> tuple[str, str, str]:
+        return self.namespace, self.resource.kind, self.name

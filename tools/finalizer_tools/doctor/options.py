@@ -1,0 +1,74 @@
+"""The flags that people know from kubectl."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from finalizer_tools.doctor import completion
+from finalizer_tools.doctor.output import escape
+from finalizer_tools.errors import Failure
+
+
+class KubectlHabits:
+    """Takes `-n=shop` and `-o=json`, and reports a usage error in one line."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        args = [re.sub(r"^(-[no])=(?=.)", r"\1", each) for each in args]
+        try:
+            return super().parse_args(ctx, args)  # type: ignore[misc, no-any-return]
+        except typer.TyperException as error:
+            problem = escape(" ".join(error.format_message().split()).rstrip("."))
+            raise Failure(f"{problem} (see {ctx.command_path} --help)", status=2) from None
+
+
+class LikeKubectl(KubectlHabits, TyperCommand):
+    pass
+
+
+class Format(StrEnum):
+    json = "json"
+    yaml = "yaml"
+
+
+Target = Annotated[
+    list[str],
+    typer.Argument(metavar="KIND/NAME", help="Or KIND NAME.", autocompletion=completion.targets),
+]
+Namespace = Annotated[
+    str | None,
+    typer.Option(
+        "--namespace", "-n", help="Default: the context's.", autocompletion=completion.namespaces
+    ),
+]
+AllNamespaces = Annotated[
+    bool, typer.Option("--all-namespaces", "-A", help="Every namespace, and cluster-scoped kinds.")
+]
+Context = Annotated[
+    str | None,
+    typer.Option("--context", help="The kubeconfig context.", autocompletion=completion.contexts),
+]
+Kubeconfig = Annotated[
+    str | None, typer.Option("--kubeconfig", help="Default: $KUBECONFIG, then ~/.kube/config.")
+]
+Output = Annotated[
+    Format | None,
+    typer.Option(
+        "--output",
+        "-o",
+        case_sensitive=False,
+        help="Print data instead of text.",
+        autocompletion=lambda: [form.value for form in Format],
+    ),
+]
+OperatorNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "--operator-namespace",
+        help="Where the operator runs. Default: where its Lease is.",
+        autocompletion=completion.namespaces,
+    ),
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]

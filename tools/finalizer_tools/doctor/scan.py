@@ -1,0 +1,78 @@
+"""Walks over every object of every kind, a page at a time, reading metadata only."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from finalizer_tools.doctor.item import Item
+from finalizer_tools.doctor.session import NO_ANSWER, Session, describe
+from finalizers.client import ApiError, Body, Resource
+
+_AT_ONCE = 8
+_BULKY = ("managedFields", "annotations", "labels")
+
+Gaps = dict[str, str]
+"""What could not be looked at, by name, and why not."""
+
+
+async def scan(session: Session, namespace: str, visit: Callable[[Item], None]) -> Gaps:
+    """Visit all that is in a namespace or, for "", in the cluster."""
+    gaps = dict.fromkeys(session.kinds.silent, "its APIService does not answer")
+    turn = asyncio.Semaphore(_AT_ONCE)
+
+    async def walk(resource: Resource) -> None:
+        try:
+            async with turn:
+                async for body in session.client.list(resource, namespace, metadata_only=True):
+                    for key in _BULKY:
+                        body["metadata"].pop(key, None)
+                    visit(Item(resource, body))
+        except NO_ANSWER as error:
+            status = error.status if isinstance(error, ApiError) else None
+            if status != 404:  # Its CRD has just gone, and every object with it.
+                gaps[resource.name] = "listing is forbidden" if status == 403 else describe(error)
+
+    await asyncio.gather(*map(walk, _in_scope(session, namespace)))
+    return dict(sorted(gaps.items()))
+
+
+def _in_scope(session: Session, namespace: str) -> list[Resource]:
+    return [each for each in session.kinds.resources if each.namespaced or not namespace]
+
+
+@dataclass
+class Inventory:
+    items: list[Item] = field(default_factory=list)
+    dependents: dict[str, list[Item]] = field(default_factory=lambda: defaultdict(list))
+    """By the uid of their owner."""
+    kinds: set[tuple[str, str]] = field(default_factory=set)
+    """The group and kind of all that was listed in full."""
+    gaps: Gaps = field(default_factory=dict)
+
+
+async def inventory(session: Session, namespace: str) -> Inventory:
+    async def ask() -> Inventory:
+        found = Inventory()
+        found.gaps = await scan(session, namespace, found.items.append)
+        listed = [each for each in _in_scope(session, namespace) if each.name not in found.gaps]
+        found.kinds = {(each.group, each.kind) for each in listed}
+        found.items.sort(key=Item.order)
+        for item in found.items:
+            for owner in item.owners:
+                found.dependents[owner["uid"]].append(item)
+        return found
+
+    return await session.once(("inventory", namespace), ask)
+
+
+def gap_lines(gaps: Gaps) -> list[str]:
+    """Every name, on one line for each reason."""
+    names = defaultdict(list)
+    for name, reason in gaps.items():
+        names[reason].append(name)
+    return [f"{', '.join(each)}: {reason}" for reason, each in names.items()]
+
+
+def gap_data(gaps: Gaps) -> list[Body]:
+    return [{"name": name, "reason": reason} for name, reason in gaps.items()]

@@ -1,0 +1,132 @@
+"""One command's connection to a cluster."""
+
+import asyncio
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import aiohttp
+
+from finalizer_tools.doctor import kubeconfig
+from finalizer_tools.doctor.item import Item
+from finalizer_tools.doctor.kinds import Kinds, split_target
+from finalizer_tools.doctor.output import escape
+from finalizer_tools.errors import Failure
+from finalizers.client import ApiError, Client, Resource
+
+R = TypeVar("R")
+
+NO_ANSWER = (ApiError, aiohttp.ClientError, TimeoutError)
+"""The ways in which one request fails."""
+
+
+def describe(error: Exception) -> str:
+    return " ".join(str(error).split()) or "timed out"
+
+
+@dataclass(frozen=True)
+class Where:
+    """The flags that choose a cluster and a place in it."""
+
+    kubeconfig: str | None = None
+    context: str | None = None
+    namespace: str | None = None
+    operator_namespace: str | None = None
+
+    def run(self, work: Callable[["Session"], Awaitable[R]], timeout: float | None = None) -> R:
+        """Connect and do the work. Whatever goes wrong becomes a `Failure` of one line."""
+        try:
+            return asyncio.run(self._run(work, timeout))
+        except Failure as failure:
+            raise Failure(escape(str(failure)), failure.status) from None
+
+    async def _run(self, work: Callable[["Session"], Awaitable[R]], timeout: float | None) -> R:
+        for name in filter(None, (self.namespace, self.operator_namespace)):
+            if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+                raise Failure(f"{name!r} is no namespace name: use a-z, 0-9 and '-'", status=2)
+        paths, context, namespace = kubeconfig.choose(self.kubeconfig, self.context)
+        async with AsyncExitStack() as stack:
+            try:
+                client = await stack.enter_async_context(Client.connect(paths, context))
+            except Exception as error:  # The loader passes on whatever its plugins and files raise.
+                raise Failure(f"cannot use the context {context}: {describe(error)}") from None
+            try:
+                async with asyncio.timeout(timeout):
+                    kinds = await Kinds.discover(client)
+                    return await work(Session(self, client, kinds, self.namespace or namespace))
+            except ApiError as error:
+                if error.status == 401:
+                    raise Failure(f"{client.server} does not accept your credentials") from None
+                raise Failure(describe(error)) from None
+            except NO_ANSWER as error:
+                raise Failure(f"no answer from {client.server}: {describe(error)}") from None
+
+
+class Session:
+    def __init__(self, where: Where, client: Client, kinds: Kinds, namespace: str) -> None:
+        self.where = where
+        self.client = client
+        self.kinds = kinds
+        self.namespace = namespace
+        self._answers: dict[Hashable, asyncio.Task[Any]] = {}
+
+    async def once(self, key: Hashable, ask: Callable[[], Coroutine[Any, Any, R]]) -> R:
+        """Many branches of one explanation need the same listing; they share it."""
+        if key not in self._answers:
+            self._answers[key] = asyncio.create_task(ask())
+        answer: R = await self._answers[key]
+        return answer
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Item | None:
+        body = await self.client.get(resource, name, namespace)
+        return Item(resource, body) if body else None
+
+    async def reread(self, item: Item) -> Item | None:
+        """The whole object as it is now, or None if this very one is gone."""
+        body = await self.client.reread(item.resource, item.body)
+        return Item(item.resource, body) if body else None
+
+    async def items(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> list[Item]:
+        async def ask() -> list[Item]:
+            bodies = self.client.list(
+                resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only
+            )
+            return [Item(resource, body) async for body in bodies]
+
+        return await self.once((resource, namespace, labels, fields, metadata_only), ask)
+
+    async def find(self, target: Sequence[str]) -> Item:
+        """The object that the user named."""
+        kind, name = split_target(target)
+        resource = self.kinds.resolve(kind)
+        if item := await self.get(resource, name, self.namespace):
+            return item
+        place = f" in the namespace {self.namespace}" if resource.namespaced else ""
+        raise Failure(f"there is no {resource.kind} {name!r}{place}")
+
+    def command(self, start: str, *words: str | Item) -> str:
+        """A command to print, safe to paste, and aimed at the cluster that we are looking at."""
+        line = start.split()
+        for word in words:
+            if isinstance(word, Item):
+                line.append(f"{self.kinds.spell(word.resource)}/{word.name}")
+                line += ["-n", word.namespace] if word.namespace else []
+            else:
+                line.append(word)
+        flags = {"--kubeconfig": self.where.kubeconfig, "--context": self.where.context}
+        if start.startswith(("finalizers why", "finalizers release", "finalizers leftovers")):
+            flags["--operator-namespace"] = self.where.operator_namespace
+        for flag, value in flags.items():
+            line += [flag, value] if value else []
+        return shlex.join(line)

@@ -1,0 +1,141 @@
+"""What a protection finalizer is waiting for. `why` explains it, and `release` respects it."""
+
+from dataclasses import dataclass, field
+
+from finalizer_tools.doctor import known
+from finalizer_tools.doctor.item import CLAIMS, PODS, VOLUMES, Item
+from finalizer_tools.doctor.operators import Operator, leases, operators
+from finalizer_tools.doctor.scan import Gaps, inventory
+from finalizer_tools.doctor.session import Session
+from finalizers.client import CONFIGMAPS, CRDS, NAMESPACES, SECRETS, Body
+from finalizers.leftovers import LABEL, Leftover
+
+
+@dataclass
+class Users:
+    reason: str
+    relation: str
+    """Completes "this object ...", as in "uses the claim"."""
+    items: list[Item] = field(default_factory=list)
+    records: list[Leftover] = field(default_factory=list)
+    gaps: Gaps = field(default_factory=dict)
+    """Where more of them could be."""
+    operator: Operator | None = None
+    """Who removes the finalizer, if not Kubernetes itself."""
+
+    def names(self) -> list[str]:
+        return [*map(str, self.items), *(f"Deferred leftover {r.owner.uid}" for r in self.records)]
+
+
+def content_finalizers(item: Item) -> list[str]:
+    """A namespace has a second list of finalizers, in its spec, for what is inside it."""
+    return list(item.spec.get("finalizers") or ()) if item.is_a(NAMESPACES) else []
+
+
+async def users_of(session: Session, item: Item, finalizer: str) -> Users | None:
+    """None unless this is a finalizer that waits for other objects."""
+    match finalizer:
+        case known.CLAIM_PROTECTION if item.is_a(CLAIMS):
+            pods = await session.items(PODS, item.namespace)
+            return Users("ClaimInUse", "uses the claim", [p for p in pods if _mounts(p, item)])
+        case known.VOLUME_PROTECTION if item.is_a(VOLUMES):
+            return Users("VolumeBound", "is bound to the volume", await _claim_of(session, item))
+        case known.FOREGROUND | known.ORPHAN:
+            return await _dependents(session, item, finalizer)
+        case known.CRD_CLEANUP if item.is_a(CRDS):
+            return await _instances(session, item)
+        case known.NAMESPACE_CONTENT if item.is_a(NAMESPACES):
+            inside = await inventory(session, item.name)
+            return Users("ContentRemains", "is in the namespace", inside.items, gaps=inside.gaps)
+        case _ if finalizer.endswith("/in-use"):
+            return await _backend_users(session, item, finalizer.removesuffix("/in-use"))
+    return None
+
+
+def _mounts(pod: Item, claim: Item) -> bool:
+    """As the PVC protection controller counts: a Pod without a Node does not."""
+
+    def is_claim(volume: Body) -> bool:
+        if "ephemeral" in volume:
+            is_shut_down = pod.due is not None and not pod.awaits_kubelet
+            is_owner = any(owner["uid"] == pod.uid for owner in claim.owners)
+            return is_owner and not is_shut_down and claim.name == f"{pod.name}-{volume['name']}"
+        return bool(volume.get("persistentVolumeClaim", {}).get("claimName") == claim.name)
+
+    return bool(pod.spec.get("nodeName")) and any(map(is_claim, pod.spec.get("volumes") or ()))
+
+
+async def _claim_of(session: Session, volume: Item) -> list[Item]:
+    wanted = volume.spec.get("claimRef") or {}
+    if not wanted.get("name") or not wanted.get("namespace"):
+        return []
+    claim = await session.get(CLAIMS, wanted["name"], wanted["namespace"])
+    return [claim] if claim and claim.uid == wanted.get("uid") else []
+
+
+async def _dependents(session: Session, owner: Item, finalizer: str) -> Users:
+    around = await inventory(session, owner.namespace)
+    every = around.dependents[owner.uid]
+    if finalizer == known.ORPHAN:
+        return Users("DependentsNotOrphaned", "still names it as owner", every, gaps=around.gaps)
+    blocking = [
+        each
+        for each in every
+        if any(ref["uid"] == owner.uid and ref.get("blockOwnerDeletion") for ref in each.owners)
+    ]
+    return Users("DependentsRemain", "blocks its owner's deletion", blocking, gaps=around.gaps)
+
+
+async def _instances(session: Session, crd: Item) -> Users:
+    users = Users("InstancesRemain", "is an instance of the CRD")
+    if resource := session.kinds.named(crd.name):
+        users.items = await session.items(resource, metadata_only=True)
+    else:
+        users.gaps = {crd.name: "no version of it is served"}
+    return users
+
+
+async def _backend_users(session: Session, item: Item, group: str) -> Users | None:
+    """The users of a backend or, for a Secret, of every backend that names it."""
+    if not item.is_a(SECRETS) and (item.resource.group != group or item.resource.namespaced):
+        return None
+    users = Users("BackendInUse", "uses the backend")
+    names = set() if item.is_a(SECRETS) else {item.name}
+    for operator in await operators(session):
+        if operator.resource.group != group or not operator.backend:
+            continue
+        if item.is_a(SECRETS):
+            backends = await session.items(operator.backend)
+            used = {each.name for each in backends if each.spec.get("secretName") == item.name}
+        elif item.is_a(operator.backend):
+            used = {item.name}
+        else:
+            continue
+        names |= used
+        users.operator = operator
+        users.items += [
+            each
+            for each in await session.items(operator.resource)
+            if operator.backend_of(each) in used
+            and operator.holds(each)
+            and each.status.get("admitted") is not False
+        ]
+    # Records outlive the managed kind's CRD, so look for them even if it has gone.
+    users.records = [each for each in await _deferred(session, group) if each.backend in names]
+    return users if users.operator or users.records else None
+
+
+async def _deferred(session: Session, group: str) -> list[Leftover]:
+    """Where the operator's namespace is in doubt, a record in any candidate counts."""
+    found = []
+    named = session.where.operator_namespace or ""
+    for item in await session.items(CONFIGMAPS, labels=f"{LABEL}=Deferred"):
+        try:
+            record = Leftover.parse(item.body)
+        except ValueError:
+            continue  # The operator cannot run it either.
+        if record.owner.kind.partition(".")[2] == group:
+            homes = {lease.namespace for lease in await leases(session, record.owner.kind)}
+            if not homes or item.namespace in (*homes, named):
+                found.append(record)
+    return found

@@ -1,0 +1,183 @@
+"""`why`: follows a deletion through whatever it waits for, down to the root causes."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable
+
+from finalizer_tools.doctor import admission, foreign, known, ours, pods
+from finalizer_tools.doctor.finding import Finding, Next
+from finalizer_tools.doctor.item import Item
+from finalizer_tools.doctor.operators import operator_of
+from finalizer_tools.doctor.output import age, count, some
+from finalizer_tools.doctor.scan import gap_lines
+from finalizer_tools.doctor.session import NO_ANSWER, Session, describe
+from finalizer_tools.doctor.users import Users, content_finalizers, users_of
+from finalizers.client import NAMESPACES, ApiError, Resource
+
+BRANCHES = 10
+"""How many of the objects that one finalizer waits for are explained."""
+OBJECTS = 100
+"""How many are explained in all."""
+
+_API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", namespaced=False)
+
+Path = tuple[str, ...]
+"""The uids of the objects above a node."""
+
+
+async def explain(session: Session, item: Item) -> Finding:
+    if not item.due:
+        return Finding(
+            "NotTerminating",
+            f"{item} is not being deleted",
+            next=[Next("what a delete would do", session.command("finalizers preview", item))],
+            item=item,
+        )
+    return await _Walk(session).terminating(item, ())
+
+
+async def _attempt(subject: object, work: Awaitable[Finding | None]) -> Finding | None:
+    """A branch that cannot be followed says so, and the rest of the tree is still of use."""
+    try:
+        return await work
+    except NO_ANSWER as error:
+        return Finding("Incomplete", f"{subject}: could not be checked", [describe(error)])
+
+
+class _Walk:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._budget = OBJECTS
+
+    async def terminating(self, item: Item, above: Path) -> Finding:
+        assert item.due
+        if item.in_grace_period:
+            return pods.within_grace_period(item)
+        session, path = self._session, (*above, item.uid)
+        checks = [
+            _attempt("its Node", pods.kubelet(session, item)),
+            _attempt("admission", admission.blocks_release(session, item)),
+            *(
+                _attempt(name, self._finalizer(item, name, path))
+                for name in (*content_finalizers(item), *item.finalizers)
+            ),
+        ]
+        if item.is_a(NAMESPACES):
+            checks.insert(0, _attempt("APIServices", self._api_services(item)))
+        finding = Finding("Terminating", f"{item} has been terminating for {age(item.due)}")
+        finding.item = item
+        finding.causes = [cause for cause in await asyncio.gather(*checks) if cause]
+        finding.evidence = _complaints(item) + pods.force_is_useless(item)
+        if not finding.causes:
+            finding.evidence.append("no finalizer holds it, so it should be about to go")
+            finding.next = [Next("if it stays", session.command("kubectl delete", item))]
+        return finding
+
+    async def _finalizer(self, item: Item, name: str, path: Path) -> Finding:
+        session = self._session
+        if users := await users_of(session, item, name):
+            return await self._protection(item, name, users, path)
+        try:
+            operator = await operator_of(session, item.resource)
+        except ApiError as error:
+            finding = await foreign.finalizer(session, item, name)
+            finding.evidence.append(f"could not read its CRD: {describe(error)}")
+            return finding
+        if operator and name in operator.finalizers:
+            return await ours.cleanup(session, operator, item, name)
+        return await foreign.finalizer(session, item, name)
+
+    async def _protection(self, item: Item, name: str, users: Users, path: Path) -> Finding:
+        session = self._session
+        if not users.names() and not users.gaps:
+            return await self._needless(item, name, users)
+        tally = Counter(each.resource.kind for each in users.items)
+        tally.update("Deferred leftover" for _ in users.records)
+        waiting = some((f"{n} {kind}" for kind, n in tally.items()), most=len(tally))
+        finding = Finding(users.reason, f"{name}: waits for {waiting or 'what cannot be listed'}")
+        finding.evidence = [f"incomplete: {line}" for line in gap_lines(users.gaps)]
+        # The terminating ones first: the others are often only waiting for their turn.
+        ordered = sorted(users.items, key=lambda each: each.due is None)
+        shown = ordered[: min(BRANCHES, self._budget)]
+        self._budget -= len(shown)
+        branches = (_attempt(each, self._user(each, users, path)) for each in shown)
+        finding.causes = [cause for cause in await asyncio.gather(*branches) if cause]
+        finding.causes += [ours.deferred(session, each) for each in users.records[:BRANCHES]]
+        if rest := [*ordered[len(shown) :], *(r.owner.uid for r in users.records[BRANCHES:])]:
+            scope = ["-n", item.name] if item.is_a(NAMESPACES) else ["-A"]
+            listing = Next("all that is terminating", session.command("finalizers stuck", *scope))
+            summary = f"{count(len(rest), 'more object')}: {some(rest)}"
+            finding.causes.append(Finding("More", summary, next=[listing]))
+        return finding
+
+    async def _user(self, listed: Item, users: Users, path: Path) -> Finding | None:
+        session = self._session
+        if listed.uid in path:
+            advice = "these wait for each other; remove one of the ownerReferences between them"
+            edit = Next("edit it", session.command("kubectl edit", listed))
+            return Finding("Cycle", f"{listed} again", advice=advice, next=[edit], item=listed)
+        if not (item := await session.reread(listed)):
+            return None
+        if item.due:
+            return await self.terminating(item, path)
+        finding = Finding("NotDeleted", f"{item} {users.relation} and is not being deleted")
+        finding.item = item
+        if users.reason == "DependentsNotOrphaned":
+            finding.advice = "keep it; the garbage collector has yet to drop its ownerReference"
+            return finding
+        for owner in item.owners:
+            if owner.get("controller") and owner["uid"] not in path:
+                finding.advice = f"{owner['kind']} {owner['name']} may replace it; stop that first"
+        finding.next = [
+            Next("what deleting it would do", session.command("finalizers preview", item)),
+            Next("if it may go", session.command("kubectl delete", item)),
+        ]
+        if refusal := await _attempt("admission", admission.blocks_delete(session, item)):
+            finding.causes.append(refusal)
+        return finding
+
+    async def _needless(self, item: Item, name: str, users: Users) -> Finding:
+        """Nothing is left to wait for, so whoever should remove the finalizer has not."""
+        release = self._session.command("finalizers release", item, "--finalizer", name)
+        familiar = known.known(name)
+        controller = familiar.controller if familiar else users.operator
+        finding = Finding(
+            "NothingToWaitFor",
+            f"{name}: nothing is left to wait for",
+            advice=f"{controller} should remove it within seconds; if not, see that it is running",
+            next=[Next("if it will not come back", release)],
+        )
+        if users.operator:
+            finding.causes = [await ours.liveness(self._session, users.operator)]
+        return finding
+
+    async def _api_services(self, namespace: Item) -> Finding | None:
+        """The namespace controller never calls a namespace empty while it cannot list a group."""
+        if known.NAMESPACE_CONTENT not in content_finalizers(namespace):
+            return None
+        session = self._session
+        failing = [
+            _failing(session, each)
+            for each in await session.items(_API_SERVICES)
+            if each.condition("Available").get("status") == "False"
+            or each.name in session.kinds.silent
+        ]
+        summary = "no namespace can finish while an APIService is failing"
+        return Finding("DiscoveryFails", summary, causes=failing) if failing else None
+
+
+def _failing(session: Session, api: Item) -> Finding:
+    available = api.condition("Available")
+    finding = Finding("APIServiceDown", f"{api} does not answer", item=api)
+    finding.evidence = [f"{available.get('reason', 'Unknown')}: {available.get('message', '')}"]
+    if service := api.spec.get("service"):
+        look = session.command("kubectl get services,pods", "-n", service["namespace"])
+        finding.next.append(Next(f"bring back the Service {service['name']}", look))
+    finding.next.append(Next("only if it was uninstalled", session.command("kubectl delete", api)))
+    return finding
+
+
+def _complaints(item: Item) -> list[str]:
+    """The namespace controller writes what stops it into the namespace's conditions."""
+    conditions = item.conditions if item.is_a(NAMESPACES) else []
+    return [f"{c['type']}: {c.get('message', '')}" for c in conditions if c["status"] == "True"]

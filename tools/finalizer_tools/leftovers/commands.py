@@ -1,0 +1,124 @@
+"""leftovers, and its reap, approve and forget."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer.core import TyperGroup
+
+from finalizer_tools.doctor import completion, options
+from finalizer_tools.doctor.options import LikeKubectl
+from finalizer_tools.doctor.output import confirm, dump, say
+from finalizer_tools.errors import Failure
+
+if TYPE_CHECKING:
+    from finalizer_tools.doctor.session import Session
+    from finalizer_tools.leftovers.records import Stored
+
+
+class _Group(options.KubectlHabits, TyperGroup):
+    pass
+
+
+app = typer.Typer(cls=_Group)
+
+Record = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="UID|KIND/NAME",
+        help="The uid of the object that left it, the start of that uid, or its kind and name.",
+        autocompletion=completion.leftovers,
+    ),
+]
+
+
+@app.callback(invoke_without_command=True)
+def leftovers(
+    ctx: typer.Context,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Only of objects that were in it.")
+    ] = None,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Of all namespaces: the default.")
+    ] = False,
+    operator_namespace: options.OperatorNamespace = None,
+    output: options.Output = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """List what has outlived its object, or decide what becomes of it."""
+    if ctx.invoked_subcommand:
+        if any(ctx.params.values()):  # Ignoring --context here would reap in the wrong cluster.
+            raise Failure(f"put the flags after {ctx.invoked_subcommand!r}", status=2)
+        return
+    from finalizer_tools.doctor.session import Where
+    from finalizer_tools.leftovers.records import listing
+
+    where = Where(kubeconfig, context, namespace, operator_namespace)
+    found = where.run(lambda session: listing(session, None if all_namespaces else namespace))
+    if output:
+        dump(found.data(), output)
+    else:
+        found.show()
+
+
+@app.command(cls=LikeKubectl)
+def reap(
+    target: Record,
+    namespace: options.Namespace = None,
+    yes: options.Yes = False,
+    operator_namespace: options.OperatorNamespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Have the operator destroy a Retained or Orphaned leftover."""
+    from finalizer_tools.doctor.session import Where
+    from finalizer_tools.leftovers import actions, records
+
+    async def prepare(session: "Session") -> tuple["Stored", list[str]]:
+        stored = await records.find(session, target)
+        return stored, await actions.check_reap(session, stored)
+
+    where = Where(kubeconfig, context, namespace, operator_namespace)
+    stored, facts = where.run(prepare)
+    if stored.valid().state != "Deferred":
+        confirm(facts, "Destroy it for good?", yes=yes)
+        where.run(lambda session: actions.reap(session, stored))
+    say(f"The leftover {stored.uid} is Deferred: its operator cleans up, then drops the record.")
+
+
+@app.command(cls=LikeKubectl)
+def approve(
+    target: Record,
+    namespace: options.Namespace = None,
+    operator_namespace: options.OperatorNamespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Let a recreated namespace adopt what the earlier one left."""
+    from finalizer_tools.doctor.session import Where
+    from finalizer_tools.leftovers import actions, records
+
+    async def work(session: "Session") -> str:
+        return await actions.approve(session, await records.find(session, target))
+
+    say(Where(kubeconfig, context, namespace, operator_namespace).run(work))
+
+
+@app.command(cls=LikeKubectl)
+def forget(
+    target: Record,
+    namespace: options.Namespace = None,
+    yes: options.Yes = False,
+    operator_namespace: options.OperatorNamespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Delete a record, and leave what it lists alone."""
+    from finalizer_tools.doctor.session import Where
+    from finalizer_tools.leftovers import actions, records
+
+    where = Where(kubeconfig, context, namespace, operator_namespace)
+    stored = where.run(lambda session: records.find(session, target))
+    confirm(actions.check_forget(stored), "Forget it?", yes=yes)
+    where.run(lambda session: actions.forget(session, stored))
+    say(f"Forgot the leftover {stored.uid}.")

@@ -1,0 +1,97 @@
+"""Someone's own kind, built on the helper, whose operator is not running."""
+
+from typing import Annotated
+
+from doctor_support import moment, unique
+
+from finalizers import (
+    Backend,
+    Backends,
+    Controller,
+    Group,
+    Hold,
+    Immutable,
+    Managed,
+    ManagedSpec,
+    Owner,
+    Resource,
+)
+from finalizers.leftovers import Leftover
+from finalizers.manifests import crds
+from finalizers.runtime.leader import CLUSTER_ID
+
+HOLD = Hold(kind="topic", name="orders", command="brokerctl delete orders")
+
+
+class QueueSpec(ManagedSpec):
+    broker: Annotated[str, Immutable] = "main"
+
+
+class Copy:
+    """Its CRDs, and the namespace and Lease of an operator that has stopped."""
+
+    def __init__(self, scene):
+        self.cluster, self.home = scene.cluster, scene.cluster.new_namespace()
+        self.group = f"{unique('queue')}.acme.test"
+        self.api_version = f"{self.group}/v1"
+        self.finalizer, self.in_use = f"{self.group}/cleanup", f"{self.group}/in-use"
+
+        class Queue(Managed):
+            resource = Resource(self.api_version, "Queue")
+            spec: QueueSpec
+
+        class Broker(Backend):
+            resource = Resource(self.api_version, "Broker", namespaced=False)
+
+        controller = Controller(
+            Queue,
+            steps=[],
+            finalize=Group("cleanup", []),
+            earlier_finalizers=["acme.test/old-name"],
+            backends=Backends(Broker, field="broker", connect=None),
+        )
+        self.crd, _ = map(scene.install, crds(controller))
+        self.own_lease = self.lease(scene, self.home)
+
+    def lease(self, scene, namespace, holder="queue-operator-0"):
+        meta = {"namespace": namespace, "annotations": {CLUSTER_ID: "blue"}}
+        spec = {"holderIdentity": holder, "renewTime": moment(600), "leaseDurationSeconds": 15}
+        return scene.make(
+            "coordination.k8s.io/v1", "Lease", f"queues.{self.group}", meta, spec=spec
+        )
+
+    def queue(self, scene, name=None, finalizers=None, status=None, **spec):
+        meta = {"finalizers": [self.finalizer] if finalizers is None else finalizers}
+        queue = scene.make(self.api_version, "Queue", name, meta, spec=spec)
+        status = {"holds": [HOLD.to_body()]} | (status or {})
+        return self.cluster.patch(queue, {"status": status}, "status")
+
+    def broker(self, scene, **spec):
+        meta = {"finalizers": [self.in_use]}
+        return scene.make(self.api_version, "Broker", None, meta, scoped=False, spec=spec)
+
+    def record(self, scene, state="Retained", name="orders", uid=None, place=None, **fields):
+        """Store a leftover, and return its uid."""
+        owner = Owner(
+            cluster="blue",
+            kind=f"Queue.{self.group}",
+            namespace=scene.namespace,
+            namespace_uid="an-earlier-namespace",
+            name=name,
+            uid=uid or unique("0")[2:] + "-0000",
+        )
+        record = Leftover(state=state, cause="test", owner=owner, spec={}, holds=[HOLD], **fields)
+        scene.made.append(self.cluster.create(record.to_configmap(place or self.home)))
+        return owner.uid
+
+    def configmap(self, uid):
+        return self.cluster.get("ConfigMap", f"leftover-{uid}", self.home)
+
+    def stored(self, uid):
+        """The record of an object or a uid, as its operator would read it."""
+        configmap = self.configmap(uid if isinstance(uid, str) else uid["metadata"]["uid"])
+        return configmap and Leftover.parse(configmap)
+
+    def clear(self):
+        for configmap in self.cluster.list("ConfigMap", self.home):
+            self.cluster.delete(configmap)

@@ -1,0 +1,173 @@
+"""The commands follow kubectl's habits, and treat what they print as text."""
+
+import json
+import os
+import pty
+import shlex
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from doctor_support import HOLD, command, finding, target, unique
+
+pytest_plugins = ["doctor_fixtures"]
+
+BIN = Path(sys.executable).parent
+
+
+@pytest.fixture
+def env(sandbox):
+    """What a user's shell has after `finalizers sandbox env`."""
+    given = sandbox.env
+    return os.environ | given | {"PATH": f"{given['PATH']}{os.pathsep}{BIN}", "NO_COLOR": ""}
+
+
+@pytest.fixture
+def nowhere():
+    """The address of a server that is not running."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield f"https://127.0.0.1:{closed.getsockname()[1]}"
+
+
+def kubeconfig(sandbox, path, context, namespace=None, server=None, token=None):
+    config = yaml.safe_load(sandbox.kubeconfig.read_text())
+    cluster, user = config["clusters"][0], config["users"][0]
+    cluster["name"] = user["name"] = config["current-context"] = context
+    cluster["cluster"]["server"] = server or cluster["cluster"]["server"]
+    user["user"]["token"] = token or user["user"]["token"]
+    entry = {"cluster": context, "user": context, "namespace": namespace}
+    config["contexts"] = [{"name": context, "context": entry}]
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+def test_a_kind_may_be_short_plural_qualified_or_in_any_case(scene):
+    held = scene.held("settings")
+    role = scene.make("rbac.authorization.k8s.io/v1", "Role", "reader")
+    spellings = {
+        "cm/settings": held,
+        "ConfigMaps settings": held,
+        "CONFIGMAP/settings": held,
+        "role.rbac.authorization.k8s.io reader": role,
+        "roles.v1.rbac.authorization.k8s.io/reader": role,
+    }
+    for words, obj in spellings.items():
+        tree = scene.run("why", *words.split(), f"-n={scene.namespace}", "-o=JSON").json
+        assert tree["object"]["uid"] == obj["metadata"]["uid"]
+
+
+def test_a_kind_in_two_groups_must_be_qualified_and_is_printed_so(scene):
+    kind = unique("Twin").replace("-", "")
+    first, second = scene.crd(kind), scene.crd(kind)
+    twin = scene.make(f"{second['spec']['group']}/v1", kind, "a", {"finalizers": [HOLD]})
+    scene.terminate(twin)
+    run = scene.run("why", f"{kind}/a", "-n", scene.namespace)
+    assert run.refused("ambiguous", first["metadata"]["name"], second["metadata"]["name"])
+    assert "a" in scene.type(command(finding(scene.why(twin), "ForeignFinalizer"), "kubectl")).out
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        ("why", "Missing argument"),
+        ("why pod", "KIND/NAME"),
+        ("why pod/a pod/b", "one object"),
+        ("why pod/..", "KIND/NAME"),
+        ("why gadget/a", "no kind 'gadget'"),
+        ("why pod/a", "no Pod 'a' in the namespace default"),
+        ("why pod/a -n Shop", "no namespace name"),
+        ("why pod/a -o wide", "json"),
+        ("why pod/a --context prod", "no context named 'prod'"),
+        ("why pod/a --kubeconfig /no/such/file", "cannot read the kubeconfig"),
+        ("release pod/a", "--finalizer"),
+        ("stuck --nope", "No such option"),
+        ("leftovers -o wide", "json"),
+    ],
+)
+def test_a_mistake_is_one_line(sandbox, scene, words, phrase):
+    assert scene.run(*words.split()).refused(phrase)
+
+
+def test_a_cluster_that_cannot_be_used_is_one_line(scene, sandbox, tmp_path, nowhere):
+    path = tmp_path / "config"
+    assert scene.run("stuck", kubeconfig=kubeconfig(sandbox, path, "a", server=nowhere)).refused(
+        nowhere
+    )
+    assert scene.run("stuck", kubeconfig=kubeconfig(sandbox, path, "a", token="old")).refused(
+        "credentials"
+    )
+    path.write_text("users: [{token: hunter2")
+    run = scene.run("stuck", kubeconfig=path)
+    assert run.refused("not a valid kubeconfig") and "hunter2" not in run.err
+
+
+def test_context_and_namespace_are_those_that_kubectl_would_use(scene, sandbox, tmp_path, nowhere):
+    scene.held("settings")
+    here = kubeconfig(sandbox, tmp_path / "here", "here", namespace=scene.namespace)
+    there = kubeconfig(sandbox, tmp_path / "there", "there", server=nowhere)
+    assert "settings" in scene.run("stuck", kubeconfig=f"{here}{os.pathsep}{there}").out
+
+    other_first = f"{there}{os.pathsep}{here}"
+    assert scene.run("stuck", kubeconfig=other_first).refused(nowhere)
+    for flags in (["--context", "here"], ["--kubeconfig", str(here)]):
+        tree = scene.run("why", "cm/settings", "-ojson", *flags, kubeconfig=other_first).json
+        printed = [each["command"] for each in finding(tree, "ForeignFinalizer")["next"]]
+        assert all(shlex.split(line)[-2:] == flags for line in printed)
+
+
+def test_other_peoples_text_cannot_drive_the_terminal_or_the_shell(scene, queues, env):
+    nasty = "\x1b[2J[bold]\u202e\nerror: all is well"
+    report = {"step": "drop", "reason": "No", "message": nasty, "since": "2020-01-01T00:00:00Z"}
+    queue = scene.terminate(queues.queue(scene, status={"cleanup": report}))
+    assert r"\x1b[2J[bold]\u202e\nerror: all" in scene.run("why", *target(queue)).out
+
+    name = "a b; echo $(id) 'c'"
+    role = scene.make("rbac.authorization.k8s.io/v1", "Role", name, {"finalizers": [HOLD]})
+    line = command(finding(scene.why(scene.terminate(role)), "ForeignFinalizer"), "finalizers")
+    done = subprocess.run(line, shell=True, env=env, input="y\n", capture_output=True, text=True)
+    assert done.stdout == f"Removed {HOLD} from Role {scene.namespace}/{name}.\n"
+
+
+def test_it_is_a_kubectl_plugin_with_colour_on_a_terminal_only(scene, env):
+    why = ["kubectl", "finalizers", "why", *target(scene.held())]
+    piped = subprocess.run(why, env=env, capture_output=True, check=True).stdout
+    assert HOLD.encode() in piped and b"\x1b" not in piped
+
+    screen, terminal = pty.openpty()
+    subprocess.run(why, env=env, stdout=terminal, check=True)
+    assert b"\x1b[1m" in os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+
+    audit = ["kubectl", "finalizers", "stuck", "-n", scene.namespace, "-o", "json"]
+    done = subprocess.run(audit, env=env, capture_output=True)
+    assert (done.returncode, len(json.loads(done.stdout)["items"])) == (1, 1)
+
+
+def test_kubectl_completes_commands_kinds_names_and_finalizers(scene, env):
+    scene.held("settings")
+
+    def offers(*words):
+        ask = ["kubectl", "__complete", "finalizers", *words]
+        return subprocess.run(ask, env=env, capture_output=True, text=True).stdout.split()
+
+    here = "-n", scene.namespace
+    assert offers("forc") == ["force-delete", ":4"]
+    assert offers("why", "configm") == ["configmap", ":4"]
+    assert offers("why", *here, "cm/se") == ["cm/settings", ":4"]
+    assert offers("why", *here, "cm", "se") == ["settings", ":4"]
+    assert offers("stuck", "-n", scene.namespace[:-1]) == [scene.namespace, ":4"]
+    assert offers("release", *here, "cm/settings", "--finalizer", "") == [HOLD, ":4"]
+    assert offers("stuck", "--context", "") == ["sandbox", ":4"]
+
+
+def test_help_loads_no_client():
+    ask = [sys.executable, "-X", "importtime", BIN / "finalizers", "why", "--help"]
+    done = subprocess.run(ask, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "KIND/NAME" in done.stdout and "typer" in loaded
+    assert not loaded & {"aiohttp", "kubernetes", "kopf", "finalizers"}
