@@ -34,7 +34,11 @@ def restore(url: str, namespace: str | None, endpoint_url: str | None) -> None:
     """Verify the archive at URL (status.url), then print its objects for `kubectl apply -f -`."""
     with _opened(url, endpoint_url) as folder, tempfile.TemporaryFile() as file:
         download = folder.bucket.read(folder.archive, lambda body: shutil.copyfileobj(body, file))
-        if not asyncio.run(download):
+        try:
+            found = asyncio.run(download)
+        except OSError as error:
+            raise click.ClickException(f"cannot download into TMPDIR: {error}") from None
+        if not found:
             raise click.ClickException(f"there is no archive in {folder.url}")
         file.seek(0)
         count = 0

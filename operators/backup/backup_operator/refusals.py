@@ -1,6 +1,10 @@
-"""What the store's error codes mean, and what a person can do about each."""
+"""The ways that a call in s3.py can fail, and what a person can do about each."""
 
+import contextlib
+from collections.abc import Iterator
 from datetime import UTC, datetime
+
+from botocore import exceptions
 
 from finalizers import Blocked, Unreachable
 
@@ -13,12 +17,42 @@ _BAD_CREDENTIALS = (
     "InvalidTokenId",
     "TokenRefreshRequired",
 )
+# Something changed between two of our calls. Nobody need act: the next pass looks again.
+_RACES = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "NoSuchUpload")
 
-RACES = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "NoSuchUpload")
-"""Something changed between two of our calls. Nobody need act: the next pass looks again."""
+
+@contextlib.contextmanager
+def explained(bucket: str) -> Iterator[None]:
+    """Raise a `Blocked` in place of what botocore raises."""
+    try:
+        yield
+    except exceptions.ClientError as error:
+        code = error.response["Error"].get("Code", "no code")
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        if code in _RACES:
+            raise
+        raise _refused(bucket, error.operation_name, status, code) from error
+    except (
+        exceptions.NoCredentialsError,
+        exceptions.PartialCredentialsError,
+        exceptions.CredentialRetrievalError,
+        exceptions.ProfileNotFound,
+    ) as error:
+        advice = "set the location's secretName, or give this process an AWS identity"
+        raise Blocked("NoCredentials", f"no AWS identity: {error}", advice) from error
+    except (
+        exceptions.ConnectionError,
+        exceptions.HTTPClientError,
+        exceptions.IncompleteReadError,
+    ) as error:
+        if isinstance(error, exceptions.SSLError) and "EOF" not in str(error):
+            message = f"TLS with the store of the bucket {bucket} failed: {error.kwargs['error']}"
+            advice = "check the endpoint's scheme and name, and that caBundle holds the store's CA"
+            raise Blocked("TLSFailed", message, advice) from error
+        raise Unreachable(f"the store of the bucket {bucket} does not answer") from error
 
 
-def refused(bucket: str, operation: str, status: int, code: str) -> Blocked:
+def _refused(bucket: str, operation: str, status: int, code: str) -> Blocked:
     """For a failed request. The store's own text is left out: it can vary, and can quote keys."""
     message = f"{operation} on the bucket {bucket} was answered with {code}"
     if status in (429, 502, 503, 504):

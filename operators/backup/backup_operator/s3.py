@@ -18,7 +18,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 
 from backup_operator import refusals
-from finalizers import Blocked, Unreachable, in_thread
+from finalizers import Blocked, in_thread
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
@@ -31,15 +31,15 @@ BATCH = 1000
 """The most keys that one delete may name."""
 
 _PART = 8 << 20
-_CONFIG = Config(
-    connect_timeout=5,
-    read_timeout=10,
-    retries={"mode": "standard", "total_max_attempts": 2},
-    max_pool_connections=32,
+_CONFIG: dict[str, Any] = {
+    "connect_timeout": 5,
+    "read_timeout": 10,
+    "retries": {"mode": "standard", "total_max_attempts": 2},
+    "max_pool_connections": 32,
     # Content-MD5 is the checksum that every store takes, so we send that instead.
-    request_checksum_calculation="when_required",
-    response_checksum_validation="when_required",
-)
+    "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
+}
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _remote(
     method: Callable[Concatenate[Bucket, P], R],
 ) -> Callable[Concatenate[Bucket, P], Coroutine[Any, Any, R]]:
     async def call(self: Bucket, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with _explained(self.name):
+        with refusals.explained(self.name):
             return await in_thread(method, self, *args, **kwargs)
 
     return call
@@ -77,9 +77,8 @@ class Bucket:
     def __init__(self, name: str, *, pinned: bool, ca_bundle: str = "", **options: Any) -> None:
         self.name = name
         self._ca_bundle = ca_bundle
-        self._options = options | {
-            "config": _CONFIG.merge(Config(ignore_configured_endpoint_urls=pinned))
-        }
+        self._options = options
+        self._config: dict[str, Any] = {**_CONFIG, "ignore_configured_endpoint_urls": pinned}
         self._opened = contextlib.ExitStack()
         self._opening = threading.Lock()
         self._client: S3Client | None = None
@@ -105,7 +104,7 @@ class Bucket:
             pem.write(self._ca_bundle.encode())
             self._options["verify"] = pem.name
         try:
-            client: S3Client = session.client("s3", **self._options)
+            client = session.client("s3", config=Config(**self._config), **self._options)
         except ValueError as error:
             raise refusals.invalid(str(error)) from error
         client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
@@ -282,36 +281,5 @@ def _unless(*codes: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:
-        if error.response["Error"]["Code"] not in codes:
+        if error.response["Error"].get("Code") not in codes:
             raise
-
-
-@contextlib.contextmanager
-def _explained(bucket: str) -> Iterator[None]:
-    try:
-        yield
-    except exceptions.ClientError as error:
-        code, status = error.response["Error"]["Code"], error.response["ResponseMetadata"]
-        if code in refusals.RACES:
-            raise
-        raise refusals.refused(
-            bucket, error.operation_name, status["HTTPStatusCode"], code
-        ) from error
-    except (
-        exceptions.NoCredentialsError,
-        exceptions.PartialCredentialsError,
-        exceptions.CredentialRetrievalError,
-        exceptions.ProfileNotFound,
-    ) as error:
-        advice = "set the location's secretName, or give this process an AWS identity"
-        raise Blocked("NoCredentials", f"no AWS identity: {error}", advice) from error
-    except (
-        exceptions.ConnectionError,
-        exceptions.HTTPClientError,
-        exceptions.IncompleteReadError,
-    ) as error:
-        if isinstance(error, exceptions.SSLError) and "EOF" not in str(error):
-            message = f"TLS with the store of the bucket {bucket} failed: {error.kwargs['error']}"
-            advice = "check the endpoint's scheme and name, and that caBundle holds the store's CA"
-            raise Blocked("TLSFailed", message, advice) from error
-        raise Unreachable(f"the store of the bucket {bucket} does not answer") from error

@@ -9,6 +9,7 @@ import tracemalloc
 import pytest
 import yaml
 from backup_support import HERE, configmap, on_both_stores, owner
+from botocore.exceptions import ClientError
 from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -139,6 +140,17 @@ def test_an_archive_of_several_parts_is_read_back_an_object_at_a_time(store):
         assert tracemalloc.get_traced_memory()[1] < 4 << 20
     finally:
         tracemalloc.stop()
+
+
+@on_both_stores
+def test_a_late_second_upload_never_replaces_the_archive(store):
+    folder = store.client().folder(owner())
+    store.put(folder.archive, SAMPLE)
+
+    with pytest.raises(ClientError, match="PreconditionFailed"):
+        asyncio.run(folder.bucket.upload(folder.archive, chunks([])))
+
+    assert store.get(folder.archive) == SAMPLE
 
 
 def test_a_failed_snapshot_leaves_neither_an_archive_nor_an_upload(store):

@@ -1,7 +1,9 @@
 """A Backup from creation to deletion, under the running operator."""
 
+import asyncio
 import gzip
 import threading
+from types import SimpleNamespace
 
 import pytest
 from backup_support import (
@@ -14,9 +16,11 @@ from backup_support import (
     ready_message,
 )
 
+from backup_operator import steps
+from backup_operator.api import Backup
 from backup_operator.location import ARCHIVE, MARK
 from finalizer_tools.testing import eventually
-from finalizers import Owner
+from finalizers import Client, Owner
 
 
 def create(cluster, namespace, location, **spec):
@@ -194,6 +198,18 @@ def test_the_ttl_deletes_the_object_and_its_archive(cluster, namespace, store):
 
     cluster.wait_gone(ready)
     assert store.contents() == []
+
+
+def test_a_ttl_that_was_extended_a_moment_ago_deletes_nothing(sandbox, cluster, namespace, store):
+    live = create(cluster, namespace, store.location(), ttl="720h")
+    stale = Backup.model_validate(live | {"spec": {"ttl": "1ms"}})
+
+    async def expire():
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            return await steps.expire(SimpleNamespace(object=stale, client=client))
+
+    assert asyncio.run(expire()).reason == "Expired"
+    assert "deletionTimestamp" not in cluster.read(live)["metadata"]
 
 
 def test_the_ttl_deletes_an_object_that_is_blocked(cluster, namespace, store):

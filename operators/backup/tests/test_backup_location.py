@@ -65,6 +65,14 @@ def test_a_missing_bucket_is_not_taken_for_a_missing_archive(store):
     assert blocked(check, location).reason == "BucketNotFound"
 
 
+def test_the_environment_cannot_redirect_a_location_on_amazon(store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", store.spec["endpoint"])
+        bucket = store.client(endpoint="").folder(WHO).bucket
+
+        assert bucket._s3.meta.endpoint_url.endswith(".amazonaws.com")  # No call is made.
+
+
 def test_a_store_that_does_not_answer_is_unreachable(store):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
