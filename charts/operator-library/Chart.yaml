@@ -1,0 +1,5 @@
+apiVersion: v2
+name: operator-library
+description: The templates behind every operator's chart.
+type: library
+version: 0.1.0

@@ -1,0 +1,38 @@
+{{- define "operator.alerts" -}}
+{{- if .Values.alerts.enabled -}}
+{{- $ours := printf "controller=%q" (lower .Operator.kind) -}}
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "operator.identity" . | nindent 2 }}
+  labels: {{- merge (include "operator.labels" . | fromYaml) .Values.alerts.labels | toYaml | nindent 4 }}
+spec:
+  groups:
+    - name: {{ .Operator.name }}
+      rules:
+        - alert: FinalizerDeletionStuck
+          expr: max by (controller) (finalizers_oldest_terminating_seconds{ {{- $ours -}} }) > {{ int .Values.alerts.terminatingSeconds }}
+          for: 1m
+          labels: {severity: warning}
+          annotations:
+            summary: A {{ .Operator.kind }} has been terminating for {{ "{{ $value | humanizeDuration }}" }}.
+            description: Run `kubectl finalizers stuck -A`, then `kubectl finalizers why`.
+        {{- range $state, $seconds := .Values.alerts.leftoverSeconds }}
+        - alert: FinalizerLeftoverOld
+          expr: max by (controller) (finalizers_oldest_leftover_seconds{ {{- $ours }}, state="{{ $state }}"}) > {{ int $seconds }}
+          for: 1m
+          labels: {severity: {{ eq $state "Retained" | ternary "info" "warning" }}, state: {{ $state }}}
+          annotations:
+            summary: What a {{ $.Operator.kind }} left has been {{ $state }} for {{ "{{ $value | humanizeDuration }}" }}.
+            description: Run `kubectl finalizers leftovers`.
+        {{- end }}
+        # Only the leader exports the metrics above, so without one those alerts are silent.
+        - alert: FinalizerOperatorDown
+          expr: absent(finalizers_leader{ {{- $ours -}} } == 1)
+          for: 5m
+          labels: {severity: critical, controller: {{ lower .Operator.kind }}}
+          annotations:
+            summary: No {{ .Operator.name }} leads, so no {{ .Operator.kind }} can finish deleting.
+            description: Run `kubectl logs --namespace {{ .Release.Namespace }} deployment/{{ .Operator.name }}`.
+{{- end }}
+{{- end }}

@@ -1,0 +1,31 @@
+# Put your servers here before the first sync: the fields that locate them cannot be changed later.
+# Their Secrets go in finalizers-system, and not in git. Each operator's README lists the keys.
+apiVersion: backup.example.com/v1alpha1
+kind: BackupLocation
+metadata:
+  name: default
+spec:
+  endpoint: https://s3.example.com
+  region: eu-west-1
+  bucket: example-snapshots
+  prefix: clusters/prod
+  secretName: s3
+---
+apiVersion: database.example.com/v1alpha1
+kind: DatabaseServer
+metadata:
+  name: default
+spec:
+  host: postgres.example.com
+  sslMode: verify-full
+  secretName: postgres
+---
+apiVersion: wormhole.example.com/v1alpha1
+kind: WormholePool
+metadata:
+  name: default
+spec:
+  ranges: [192.0.2.0/24]
+  zone: apps.example.com
+  server: ns.example.com
+  secretName: tsig

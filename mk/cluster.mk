@@ -1,0 +1,67 @@
+# Images, charts and real clusters: see docs/deploy.md.
+
+KIND_CLUSTER := finalizers
+# Only `make deploy CONTEXT=name` changes this. The environment and the current context do not.
+CONTEXT := kind-$(KIND_CLUSTER)
+REGISTRY := localhost
+BUILD ?= docker build --tag
+
+OPERATORS := backup database wormhole
+OPERATOR_CHARTS := $(OPERATORS:%=%-operator)
+IMAGE_TAG = $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+
+pinned = $(shell $(BIN)/python -c 'from finalizer_tools.sandbox.programs import find; print(find(*"$1".split()))')
+HELM ?= $(call pinned,helm)
+KUBECTL ?= $(call pinned,kubectl)
+KIND ?= $(call pinned,kind kubernetes-kind=0.31.0)
+
+# To kubectl and Helm, an empty context means the current one.
+context = '$(or $(strip $(CONTEXT)),$(error CONTEXT is empty: name a context, or leave it out for kind))'
+helm = $(HELM) --kube-context $(context) --namespace finalizers-system
+kubectl = $(KUBECTL) --context $(context) --namespace finalizers-system
+
+.PHONY: charts images kind-up kind-down deploy e2e-cluster undeploy
+
+charts: $(INSTALLED) ## Generate the operators' charts from their code
+	for each in $(OPERATORS); do \
+	  $(BIN)/python -m finalizer_tools.charts $${each}_operator.main:controller \
+	    charts/$$each-operator --version $(IMAGE_TAG) || exit; \
+	done
+
+images: ## Build the operators' images and the demo backends' (needs Docker)
+	for each in $(OPERATORS); do \
+	  $(BUILD) $(REGISTRY)/$$each-operator:$(IMAGE_TAG) --build-arg OPERATOR=$$each . || exit; \
+	done
+	$(BUILD) $(REGISTRY)/demo-backends:$(IMAGE_TAG) --file charts/demo-backends/image/Dockerfile .
+
+kind-up: $(INSTALLED) images ## Create a kind cluster and load the images into it
+	$(KIND) get clusters | grep -qx $(KIND_CLUSTER) || $(KIND) create cluster --name $(KIND_CLUSTER) --wait 2m
+	$(KIND) load docker-image --name $(KIND_CLUSTER) $(patsubst %,$(REGISTRY)/%:$(IMAGE_TAG),$(OPERATOR_CHARTS) demo-backends)
+
+kind-down: $(INSTALLED) ## Delete that kind cluster
+	$(KIND) delete cluster --name $(KIND_CLUSTER)
+
+deploy: $(INSTALLED) ## Install the operators and demo backends on kind, or on CONTEXT=name
+	$(kubectl) apply --filename charts/namespace.yaml
+	for chart in $(OPERATOR_CHARTS); do \
+	  $(HELM) dependency update --skip-refresh charts/$$chart >/dev/null && \
+	  $(helm) upgrade --install $$chart charts/$$chart --hide-notes \
+	    --values charts/demo-values.yaml --set image.registry=$(REGISTRY) || exit; \
+	done
+	$(kubectl) wait --for condition=Established crd --selector 'app.kubernetes.io/name in (backup-operator,database-operator,wormhole-operator)'
+	$(helm) upgrade --install demo-backends charts/demo-backends --set image.registry=$(REGISTRY)
+	$(kubectl) rollout status --timeout 5m $(OPERATOR_CHARTS:%=deployment/%)
+	$(kubectl) wait --timeout 5m --for condition=Ready backuplocation.backup.example.com/default \
+	  databaseserver.database.example.com/default wormholepool.wormhole.example.com/default
+
+e2e-cluster: $(INSTALLED) ## Run tests/e2e against what `make deploy` installed
+	$(BIN)/python tests/cluster/forwarding.py $(context) $(BIN)/pytest tests/e2e --context $(context)
+
+# The demo servers go before the operators' own check can run, so this asks first.
+undeploy: $(INSTALLED) ## Uninstall all that, unless something still needs it
+	@needed=$$($(kubectl) get --all-namespaces --ignore-not-found \
+	    backups.backup.example.com,databases.database.example.com,wormholes.wormhole.example.com && \
+	  $(kubectl) get --ignore-not-found configmaps --selector finalizers.example.com/leftover=Deferred) && \
+	if [ -n "$$needed" ]; then printf 'These still need the operators and backends:\n%s\n' "$$needed" >&2; exit 1; fi
+	$(helm) uninstall --ignore-not-found --wait demo-backends
+	$(helm) uninstall --ignore-not-found --wait $(OPERATOR_CHARTS)
