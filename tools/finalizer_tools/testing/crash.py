@@ -1,0 +1,139 @@
+"""The crash test: kill an operator at every point of an object's life, and look for leaks."""
+
+import asyncio
+import secrets
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+from structlog.testing import capture_logs
+
+from finalizer_tools.sandbox import environment, operators
+from finalizer_tools.sandbox.core import Sandbox
+from finalizer_tools.testing.crash_life import Bench, Flaw, Life
+from finalizer_tools.testing.crash_operator import Operator, Point
+from finalizers import Body, Client, Controller, manifests
+from finalizers.client import NAMESPACES
+from finalizers.runtime.index import backend_of
+
+_TRIES_TO_REACH = 3
+
+
+def crash_test(
+    sandbox: Sandbox,
+    controller: Controller[Any],
+    sample: Body | Callable[[str], Body],
+    exists: Callable[[], Iterable[Any]],
+    *,
+    env: Mapping[str, str] | None = None,
+    timeout: float = 60,
+) -> list[str]:
+    """Crash `controller` before and after each step and each API write, and delete its object.
+
+    `sample` is the object's manifest; it gets a new name each time, and a new namespace if it
+    names none. Pass a function from that name to a manifest whose resources are its own, and the
+    waits of different objects' cleanups overlap. `exists` lists what is in the backend, each thing
+    the same way every time. `env` is the operator's environment, as in `sandbox.add_operator`.
+    `timeout` is how many seconds one object's steps may ask to wait.
+
+    Raises AssertionError, naming the point, if anything leaks, sticks or is made twice, or if
+    something that was there before goes. Returns the crashes that it tried.
+    """
+    __tracebackhide__ = True
+    namespace = sandbox.cluster.new_namespace()
+
+    def manifest() -> Body:
+        name = f"crash-{secrets.token_hex(4)}"
+        body = sample(name) if callable(sample) else sample
+        given = body.get("metadata", {})
+        meta = {key: given[key] for key in ("namespace", "labels", "annotations") if key in given}
+        resource = controller.kind.resource
+        return {
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "metadata": {"namespace": namespace, "name": name} | meta,
+            "spec": body.get("spec", {}),
+        }
+
+    async def run() -> list[str]:
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            settings = controller.settings(namespace=sandbox.namespace)
+            system = await client.request("GET", NAMESPACES.path("kube-system"))
+            cluster_id = settings.cluster_id or system["metadata"]["uid"]
+            start = partial(Operator, controller, client, settings, cluster_id)
+            await _hold_backend(start(None), sandbox, manifest())
+            bench = Bench(sandbox.cluster, start, exists, timeout, overlap=callable(sample))
+            return await _Trial(bench, manifest).run()
+
+    with _alone(sandbox, controller), environment.isolated(env), capture_logs():
+        try:
+            return asyncio.run(run())
+        except Flaw as flaw:
+            raise AssertionError(str(flaw)) from None
+
+
+class _Trial:
+    """An undisturbed life finds the points, and then each point gets lives of its own."""
+
+    def __init__(self, bench: Bench, manifest: Callable[[], Body]) -> None:
+        self._bench, self._manifest = bench, manifest
+        self._flaws: list[str] = []
+        self._tried: list[str] = []
+
+    async def run(self) -> list[str]:
+        await self._live(rehearsal := Life(self._bench))
+        async with asyncio.TaskGroup() as lives:
+            for point in rehearsal.points:
+                lives.create_task(self._crash_at(point, recovers=False))
+                if point.mode == "provisioning":
+                    lives.create_task(self._crash_at(point, recovers=True))
+        if self._flaws:
+            raise Flaw(self._flaws[0])
+        return self._tried
+
+    async def _crash_at(self, point: Point, recovers: bool) -> None:
+        for _ in range(_TRIES_TO_REACH):  # A step's path can depend on the time.
+            await self._live(life := Life(self._bench, point, recovers))
+            if life.crashed or self._flaws:
+                self._tried.append(str(life))
+                return
+        warnings.warn(f"the crash test did not get again to the point {point}", stacklevel=1)
+
+    async def _live(self, life: Life) -> None:
+        async with self._bench.turn:
+            try:
+                if not self._flaws:  # What one life leaks would confuse the next.
+                    await life.live(self._manifest())
+            except Flaw as flaw:
+                self._flaws.append(f"{life}: {flaw}")
+
+
+async def _hold_backend(operator: Operator, sandbox: Sandbox, body: Body) -> None:
+    """The first use of a backend writes its finalizer, which no later life would do again."""
+    controller = operator.world.controller
+    path = controller.kind.resource.path_of(body) + "?dryRun=All&fieldManager=crash-test"
+    defaulted = sandbox.cluster.request("PATCH", path, body, "application/apply-patch+yaml")
+    name = backend_of(controller, defaulted)
+    link = await operator.world.link(name)
+    await operator.close()
+    if controller.backends and link is None:
+        kind = controller.backends.kind.resource.kind
+        raise Flaw(f'the sample names the {kind} "{name}": create it with `cluster.add_backend`')
+
+
+@contextmanager
+def _alone(sandbox: Sandbox, controller: Controller[Any]) -> Iterator[None]:
+    """Install the kind, and stop the sandbox's own operators of it for the while."""
+    cluster = sandbox.cluster
+    if any([cluster.install_crd(crd) for crd in manifests.crds(controller)]):  # noqa: C419
+        sandbox.kill("controller-manager")  # Its garbage collector learns new kinds as it starts.
+        sandbox.start("controller-manager", wait=False)
+    with ExitStack() as stack:
+        for name, arguments in sandbox.folder.read()["operators"].items():
+            resource = operators.load(arguments["target"]).kind.resource
+            if resource.name == controller.kind.resource.name and sandbox.state(name) != "stopped":
+                sandbox.stop(name)
+                stack.callback(sandbox.start, name)
+        yield

@@ -1,0 +1,150 @@
+"""One object's life with one crash in it, judged by what it leaves in the backend."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from finalizer_tools.sandbox.cluster import Cluster
+from finalizer_tools.testing.crash_operator import Mode, Operator, Point
+from finalizers import Body
+
+_FAILED_PASSES = 5
+_LONGEST_PAUSE = 2
+
+
+class Flaw(Exception):
+    """What the operator did wrong."""
+
+
+@dataclass
+class Bench:
+    """What all lives share. They take turns, so whatever appears is the running one's doing."""
+
+    cluster: Cluster
+    start: Callable[[Point | None], Operator]
+    exists: Callable[[], Iterable[Any]]
+    timeout: float
+    overlap: bool
+    """Whether another life may have a turn while this one's cleanup waits."""
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    usual_count: int | None = None
+    """How many things an undisturbed operator makes for one object."""
+
+    def __post_init__(self) -> None:
+        self._listed = self.foreign = self._list()
+
+    def look(self) -> tuple[Counter[str], Counter[str]]:
+        """What exists now, and how much of that is new since the last look."""
+        earlier, self._listed = self._listed, self._list()
+        return self._listed, self._listed - earlier
+
+    def _list(self) -> Counter[str]:
+        return Counter(map(str, self.exists()))
+
+
+class Life:
+    def __init__(self, bench: Bench, point: Point | None = None, recovers: bool = False) -> None:
+        """With `recovers`, a crash in provisioning is followed by a restart before the deletion."""
+        self._bench, self._point, self._recovers = bench, point, recovers
+        self._made: Counter[str] = Counter()
+        self.crashed = False
+        self.points: list[Point] = []
+
+    def __str__(self) -> str:
+        if self._point is None:
+            return "with no crash at all"
+        if self._point.mode == "cleanup":
+            sequel = "a restart"
+        elif self._recovers:
+            sequel = "a restart, then a deletion"
+        else:
+            sequel = "a deletion, then a restart"
+        return f"a crash {self._point}, then {sequel}"
+
+    async def live(self, sample: Body) -> None:
+        """Call this with the turn taken. Raises `Flaw`."""
+        cluster = self._bench.cluster
+        self._body = cluster.apply(sample)
+        self._operator = self._bench.start(self._point)
+        self.points = self._operator.points
+        try:
+            if await self._run("provisioning", restart=self._recovers):
+                self._count()
+            cluster.delete(self._body)
+            await self._run("cleanup", restart=True)
+            if left := self._look():
+                raise Flaw(f"leaked: {_some(left)}")
+        finally:
+            await self._operator.close()
+            if cluster.read(self._body):
+                cluster.patch(self._body, {"metadata": {"finalizers": None}})
+                cluster.delete(self._body)
+            self._bench.look()  # What this life left is not the next one's doing.
+
+    async def _run(self, mode: Mode, restart: bool) -> bool:
+        """Run passes until the object is Ready or gone. False if a crash ended that."""
+        failures, waited = 0, 0.0
+        while True:
+            if self._operator.dead:
+                if not restart:
+                    return False
+                await self._operator.close()
+                self._operator = self._bench.start(None)
+            self._operator.mode = mode
+            delay = min(await self._operator.reconcile(self._body), _LONGEST_PAUSE)
+            if self._operator.dead:
+                self.crashed = True
+                continue
+            current = self._bench.cluster.read(self._body)
+            if current is None and mode == "provisioning":
+                raise Flaw("the object went before it was Ready")
+            if current is None or (mode == "provisioning" and _ready(current)["status"] == "True"):
+                return True
+            failures = 0 if self._operator.waiting else failures + 1
+            if failures == _FAILED_PASSES or waited > self._bench.timeout:
+                ready = _ready(current)
+                raise Flaw(f"stuck in {mode}: {ready['reason']}: {ready['message']}")
+            waited += max(delay, 0.05)
+            await self._pause(delay, share=self._bench.overlap and mode == "cleanup")
+
+    async def _pause(self, seconds: float, share: bool) -> None:
+        if not share:
+            await asyncio.sleep(seconds)
+            return
+        self._look()
+        self._bench.turn.release()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            await self._bench.turn.acquire()
+
+    def _count(self) -> None:
+        made, usual = self._look(), self._bench.usual_count
+        if usual is None:
+            if not made:
+                raise Flaw("`exists` lists nothing new for a Ready object, so no leak could show")
+            self._bench.usual_count = made.total()
+        elif made.total() != usual:
+            raise Flaw(f"Ready with {made.total()} things in place of {usual}: {_some(made)}")
+
+    def _look(self) -> Counter[str]:
+        """What this life has made that still exists."""
+        listed, new = self._bench.look()
+        if lost := self._bench.foreign - listed:
+            self._bench.foreign -= lost
+            raise Flaw(f"destroyed what was there before: {_some(lost)}")
+        self._made = (self._made + new) & (listed - self._bench.foreign)
+        return self._made
+
+
+def _ready(body: Body) -> Body:
+    unseen = {"status": "Unknown", "reason": "NoStatus", "message": "no pass got as far as that"}
+    conditions = body.get("status", {}).get("conditions", ())
+    return next((each for each in conditions if each["type"] == "Ready"), unseen)
+
+
+def _some(things: Counter[str]) -> str:
+    names = sorted(things.elements())
+    return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")

@@ -1,0 +1,99 @@
+"""Small controllers for the crash test to judge: one that is right, and some that are not."""
+
+import os
+import secrets
+from pathlib import Path
+
+import finalizers as f
+
+CONFIGMAPS = f.Resource("v1", "ConfigMap")
+
+
+class NoteStatus(f.ManagedStatus):
+    file: str | None = None
+
+
+class Note(f.Managed):
+    resource = f.Resource("crash.test/v1", "Note")
+    status: NoteStatus = NoteStatus()
+
+
+def folder():
+    return Path(os.environ["NOTES"])
+
+
+def controller(steps, finalize):
+    return f.Controller(
+        Note,
+        steps=steps,
+        finalize=f.Group("cleanup", finalize),
+        permissions=[f.Permission(CONFIGMAPS, ["get", "create"])],
+    )
+
+
+async def write_note(ctx):
+    (folder() / ctx.owner.uid).touch()
+    ctx.object.status.file = ctx.owner.uid
+
+
+async def write_copy(ctx):
+    (folder() / f"{ctx.owner.uid}.copy").touch()
+
+
+async def announce(ctx):
+    await f.ensure_child(ctx, CONFIGMAPS, ctx.owner.name, {"data": {"file": ctx.owner.uid}})
+
+
+async def remove_files(ctx):
+    for file in folder().glob(f"{ctx.owner.uid}*"):
+        file.unlink()
+
+
+async def remove_note(ctx):
+    (folder() / ctx.owner.uid).unlink(missing_ok=True)
+
+
+async def write_note_once(ctx):
+    (folder() / ctx.owner.uid).touch(exist_ok=False)
+
+
+async def write_another_note(ctx):
+    (folder() / f"{ctx.owner.uid}.{secrets.token_hex(4)}").touch()
+
+
+async def remove_note_once(ctx):
+    if ctx.object.status.file:
+        (folder() / ctx.owner.uid).unlink()
+    await remove_note(ctx)
+
+
+async def remove_note_in_status(ctx):
+    if ctx.object.status.file:
+        (folder() / ctx.object.status.file).unlink(missing_ok=True)
+
+
+async def remove_everything(ctx):
+    for file in folder().iterdir():
+        file.unlink()
+
+
+async def announce_then_write(ctx):
+    """Takes its own announcement for proof that the note was written."""
+    if not await f.get_child(ctx, CONFIGMAPS, ctx.owner.name):
+        await announce(ctx)
+        await write_note(ctx)
+
+
+async def wait_for_ever(ctx):
+    return f.Wait(0.05, "Dawdling", "not yet")
+
+
+async def wait_once(ctx):
+    copy = folder() / f"{ctx.owner.uid}.copy"
+    if copy.exists():
+        copy.unlink()
+        return f.Wait(0.05)
+    return None
+
+
+correct = controller([write_note, announce], [remove_note])
