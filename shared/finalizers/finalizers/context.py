@@ -35,6 +35,7 @@ class Context(Generic[T, B, S]):
 
     object: T
     client: Client
+    """One instance per term of leadership, so a cache keyed by it never outlives that term."""
     settings: S
     owner: Owner
     """The mark to put on whatever this pass creates."""

@@ -3,11 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Generic, Protocol
+from typing import Any, Generic, Protocol, cast
+
+from pydantic.fields import FieldInfo
 
 from finalizers.client import Resource
 from finalizers.context import Context, Found, Sweep, T
-from finalizers.models import Backend
+from finalizers.models import Backend, Immutable, Model
 from finalizers.names import check_name
 from finalizers.settings import Settings
 from finalizers.steps import Group, Step, StepFunction
@@ -75,6 +77,17 @@ class Controller(Generic[T]):
             raise ValueError("earlier_finalizers must be a list of names, not one string")
         if name in self.earlier_finalizers:
             raise ValueError(f"{name!r} is both the finalizer and one of its earlier names")
+        if self.backends:
+            field = self._spec_fields.get(self.backends.field)
+            if field is None or Immutable not in field.metadata:
+                raise ValueError(
+                    f"spec.{self.backends.field} names the backend, so it must be a field that is "
+                    "Immutable: a change would strand what was made on the first one"
+                )
+
+    @property
+    def _spec_fields(self) -> dict[str, FieldInfo]:
+        return cast(type[Model], self.kind.model_fields["spec"].annotation).model_fields
 
     @property
     def name(self) -> str:
@@ -84,8 +97,7 @@ class Controller(Generic[T]):
     @cached_property
     def backend_field(self) -> str:
         """The key in a stored spec that names the backend, or "" if there are no backends."""
-        spec: Any = self.kind.model_fields["spec"].annotation
-        return str(spec.model_fields[self.backends.field].alias) if self.backends else ""
+        return str(self._spec_fields[self.backends.field].alias) if self.backends else ""
 
     @property
     def finalizers(self) -> tuple[str, ...]:

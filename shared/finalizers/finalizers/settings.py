@@ -25,7 +25,10 @@ class Settings(BaseSettings):
     """Subclass this to give an operator settings of its own."""
 
     model_config = SettingsConfigDict(
-        env_prefix="FINALIZERS_", env_ignore_empty=True, str_strip_whitespace=True
+        env_prefix="FINALIZERS_",
+        env_ignore_empty=True,
+        str_strip_whitespace=True,
+        use_attribute_docstrings=True,
     )
 
     namespace: str = Field("finalizers-system", pattern=r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")

@@ -51,3 +51,4 @@ def configure(settings: Settings) -> None:
     )
     # Never lower than WARNING: at DEBUG, client libraries print credentials.
     logging.basicConfig(level=logging.WARNING, handlers=[_Libraries()], force=True)
+    logging.getLogger("kubernetes").setLevel(logging.ERROR)  # It warns of what it then raises.

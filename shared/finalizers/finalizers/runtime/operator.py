@@ -1,6 +1,7 @@
 """The process: check the installation, stand by, lead, and stop cleanly."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
@@ -37,7 +38,8 @@ async def run(controller: Controller[Any], settings: Settings) -> None:
         try:
             client = await stack.enter_async_context(Client.connect())
         except Exception as error:
-            raise CannotStart(f"cannot load the kubeconfig: {error}") from None
+            path = os.environ.get("KUBECONFIG", "~/.kube/config")
+            raise CannotStart(f"cannot load the kubeconfig {path}: {error}") from None
         cluster_id = await startup.check(controller, client, settings)
         leader = Leader(client, resource.name, settings, cluster_id)
         probes = Probes(settings, leader, telemetry)

@@ -11,9 +11,12 @@ _ADMIT = "admit"
 
 
 async def provision(
-    world: World, entry: Entry, parsed: Managed, line: Line
+    world: World, entry: Entry, parsed: Managed, line: Line, *, untouched: bool
 ) -> tuple[Stop | None, float | None]:
-    """Returns how it ended, and how soon a step asked for another pass."""
+    """Returns how it ended, and how soon a step asked for another pass.
+
+    `untouched` says that the object had no finalizer of ours before this pass.
+    """
     status, meta = parsed.status, parsed.metadata
     owner = await world.owner(meta)
     link = await world.link(entry.backend)
@@ -21,7 +24,7 @@ async def provision(
         # An object older than its backend's deletion may have been halfway through a pass.
         closed_at = link and link.backend.metadata.deletion_timestamp
         older = not closed_at or meta.creation_timestamp <= closed_at
-        if refusal.reason != "BackendTerminating" or not older:
+        if refusal.reason != "BackendTerminating" or untouched or not older:
             status.admitted = None if status.holds else False
         elif _is_ready(parsed):
             return None, None  # It still works. There is only no more drift repair.

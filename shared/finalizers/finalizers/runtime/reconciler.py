@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from finalizers.client import Body
 from finalizers.lifecycle import Failed, Phase, Stop, failing_as, phase
-from finalizers.models import Managed
-from finalizers.patches import add_finalizer
+from finalizers.models import Managed, ManagedStatus
+from finalizers.patches import add_finalizer, finalizers_of
 from finalizers.runtime import deferred
 from finalizers.runtime.events import Events
 from finalizers.runtime.finalize import Finalizer, deadline
@@ -23,10 +23,20 @@ from finalizers.steps import Blocked
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 30
 
 
+class _AnyStatus(ManagedStatus, extra="allow"):
+    """Keeps the kind's own fields when the kind's own model cannot be used."""
+
+
 class Reconciler:
     def __init__(self, world: World) -> None:
         self._world = world
         self._finalizer, self._events = Finalizer(world), Events(world)
+
+        class Unparsed(Managed):
+            resource = world.resource
+            status: _AnyStatus = _AnyStatus()
+
+        self._unparsed = Unparsed
 
     async def reconcile(self, key: Key) -> float | None:
         """Returns the seconds until the next pass, or None if nothing of that name is left."""
@@ -76,13 +86,16 @@ class Reconciler:
                 if stop is None:
                     return None, []
             elif stop is None:
+                untouched = set(finalizers_of(body)).isdisjoint(world.controller.finalizers)
                 if now_in is Phase.ADD and entry.key.namespace != world.settings.namespace:
                     with failing_as("add-finalizer"):
                         if (held := await self._add(entry, body)) is None:
                             return None, [0]
                         body, parsed = held, world.controller.kind.model_validate(held)
                 with failing_as("admit"):
-                    stop, again_in = await provision(world, entry, parsed, line)
+                    stop, again_in = await provision(
+                        world, entry, parsed, line, untouched=untouched
+                    )
                 delays += [] if again_in is None else [again_in]
         except Failed as failed:
             stop = world.tidy(failed.stop, None)
@@ -135,7 +148,8 @@ class Reconciler:
         except ValidationError as invalid:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in invalid.errors())
             blocked = Blocked("InvalidSpec", "; ".join(problems), "correct that field")
-            return Managed.model_validate(body), self._world.tidy(Stop.of("admit", blocked), None)
+            stop = self._world.tidy(Stop.of("admit", blocked), None)
+            return self._unparsed.model_validate(body), stop
 
     def _retry_in(self, entry: Entry, stop: Stop, backend: str | None) -> float:
         if stop.retry_in is not None:

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+# Tests mostly wait, so more workers than cores pays. Each worker has a sandbox of its own.
+JOBS ?= 4
+
+.DEFAULT_GOAL := help
+.PHONY: help install demo test test-slow lint format constraints clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+install: $(INSTALLED) ## Install everything into .venv
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "needs Python 3.11+: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --group dev --editable '.[all]'
+	@touch $@
+
+demo: $(INSTALLED) ## Run the three operators on a local control plane and watch them clean up
+	@$(BIN)/finalizers demo
+
+test: $(INSTALLED) ## Run the tests, on real servers
+	$(BIN)/pytest -q -n $(JOBS) --dist loadfile -m 'not slow'
+
+test-slow: $(INSTALLED) ## Run the tests that install packages or take minutes
+	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+
+lint: $(INSTALLED) ## Run ruff, mypy --strict and the import contracts
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: $(INSTALLED) ## Format the code
+	$(BIN)/ruff check --fix --quiet --exit-zero .
+	$(BIN)/ruff format .
+
+constraints: ## Pin the newest versions that pyproject.toml allows
+	$(PYTHON) -m venv --clear --upgrade-deps build/pins
+	build/pins/bin/pip install --quiet --group dev --editable '.[all]'
+	echo '# The versions that the tests ran with. Regenerate with `make constraints`.' >constraints.txt
+	build/pins/bin/pip freeze --exclude-editable >>constraints.txt
+
+clean: ## Remove .venv and build products
+	rm -rf $(VENV) build dist .mypy_cache .ruff_cache .pytest_cache .hypothesis
+
+include $(wildcard mk/*.mk)

@@ -1,0 +1,64 @@
+import pytest
+from widget_support import OPERATOR, Shelf
+
+from finalizer_tools.testing import ClusterError
+
+QUICK = {"FINALIZERS_RESYNC": "1s", "FINALIZERS_SWEEP_INTERVAL": "500ms"}
+
+
+@pytest.fixture(scope="module")
+def run_operator(sandbox):
+    """Runs the Widget operator with these settings, restarting it only if they differ."""
+    running = []
+
+    def run(**settings):
+        env = QUICK | {
+            key if key.isupper() else f"FINALIZERS_{key.upper()}": value
+            for key, value in settings.items()
+        }
+        if running != [env]:
+            if running:
+                sandbox.remove(OPERATOR)
+            running[:] = [env]
+            sandbox.add_operator("widgets:controller", env=env)
+
+    yield run
+    if running:
+        sandbox.remove(OPERATOR)
+
+
+@pytest.fixture
+def new_shelf(request, run_operator, cluster, namespace, tmp_path):
+    """Makes shelves for an operator with the `SETTINGS` of the test's module, or its own."""
+    run_operator(**getattr(request, "param", getattr(request.module, "SETTINGS", {})))
+    shelves = []
+
+    def make(**options):
+        shelves.append(Shelf(cluster, tmp_path / f"s{len(shelves)}", namespace, **options))
+        return shelves[-1]
+
+    yield make
+    # Leave the operator nothing to resync, whatever state the test left things in.
+    for shelf in shelves:
+        shelf.mend()
+    strip = {"metadata": {"finalizers": None}}
+    for body in [*cluster.list("Widget"), *cluster.list("Shelf")]:
+        cluster.delete(body)
+        _quietly(cluster.patch, body, strip)
+    for shelf in shelves:
+        for record in shelf.records():
+            _quietly(cluster.delete, shelf.record_map(record["owner"]["uid"]))
+
+
+def _quietly(action, body, *args):
+    try:
+        if body:
+            action(body, *args)
+    except ClusterError as error:
+        if error.status != 404:
+            raise
+
+
+@pytest.fixture
+def shelf(new_shelf):
+    return new_shelf()

@@ -1,0 +1,104 @@
+"""Two replicas, one at work."""
+
+import threading
+from datetime import datetime
+
+import pytest
+from widget_support import OPERATOR, fetch
+
+from finalizer_tools.testing import eventually
+
+SETTINGS = {"lease_duration": "4s"}
+STANDBY = "widget-standby"
+
+
+def lease(cluster):
+    return cluster.get("Lease", "widgets.widgets.test", cluster.namespace)["spec"]
+
+
+def wait_leader(cluster, name):
+    return eventually(lambda: (spec := lease(cluster))["holderIdentity"] == name and spec)
+
+
+@pytest.fixture
+def standby(sandbox, cluster, shelf):
+    wait_leader(cluster, OPERATOR)
+    sandbox.add_operator("widgets:controller", STANDBY, {"FINALIZERS_LEASE_DURATION": "4s"})
+    yield
+    sandbox.remove(STANDBY)
+
+
+def test_a_standby_is_ready_does_nothing_and_takes_over_from_a_dead_leader(
+    sandbox, cluster, shelf, standby
+):
+    widget = shelf.ready()
+    assert fetch(sandbox, "/readyz", STANDBY)[0] == 200
+    assert 'finalizers_leader{controller="widget"} 0.0' in fetch(sandbox, "/metrics", STANDBY)[1]
+    assert "event=pass" not in sandbox.logs(STANDBY)
+
+    sandbox.kill(OPERATOR)
+    last = lease(cluster)
+    cluster.delete(widget)
+    taken = wait_leader(cluster, STANDBY)
+    renewed, acquired = (datetime.fromisoformat(each["renewTime"]) for each in (last, taken))
+    assert (acquired - renewed).total_seconds() > 0.7 * 4, "not while the leader might still act"
+    cluster.wait_gone(widget)
+    assert shelf.files() == []
+
+
+@pytest.mark.parametrize("new_shelf", [{"lease_duration": "1h"}], indirect=True)
+def test_sigterm_lets_a_step_finish_and_then_hands_over_at_once(sandbox, cluster, shelf, standby):
+    widget = shelf.ready()
+    shelf.fault("remove-file", "hang")
+    cluster.delete(widget)
+    eventually(lambda: shelf.calls("remove-file"))
+    statuses = []
+    stopping = threading.Thread(target=lambda: statuses.append(sandbox.stop(OPERATOR)))
+    stopping.start()
+    eventually(lambda: "event=stopping" in sandbox.logs(OPERATOR))
+    assert lease(cluster)["holderIdentity"] == OPERATOR
+
+    shelf.mend()
+    stopping.join()
+    assert statuses == [0]
+    assert "result=released" in sandbox.logs(OPERATOR).partition("event=stopping")[2]
+    assert "Traceback" not in sandbox.logs(OPERATOR)
+    wait_leader(cluster, STANDBY)  # An hour before the Lease would have run out.
+
+
+@pytest.mark.parametrize("frozen_in", ["unpack", "remove-file"])
+def test_a_frozen_leader_starts_no_step_and_no_write_when_it_wakes(
+    sandbox, cluster, shelf, frozen_in
+):
+    widget = shelf.ready()
+    shelf.fault(frozen_in, "hang")
+    cluster.delete(widget)
+    eventually(lambda: shelf.calls(frozen_in))
+    sandbox.pause(OPERATOR)
+    sandbox.add_operator("widgets:controller", STANDBY, {"FINALIZERS_LEASE_DURATION": "1h"})
+    try:
+        # The new leader hangs in the same step and is frozen too, so what follows is the old one's.
+        eventually(lambda: len(shelf.calls(frozen_in)) == 2)
+        sandbox.pause(STANDBY)
+        before, losses = shelf.calls("remove-file"), sandbox.logs(OPERATOR).count("lost the Lease")
+        shelf.mend()
+        sandbox.resume(OPERATOR)
+        eventually(lambda: sandbox.logs(OPERATOR).count("lost the Lease") > losses)
+        assert shelf.calls("remove-file") == before
+        assert cluster.read(widget)["metadata"]["finalizers"]
+        sandbox.resume(STANDBY)
+        cluster.wait_gone(widget)
+    finally:
+        sandbox.remove(STANDBY)
+
+
+def test_an_api_server_outage_fails_readiness_but_not_liveness(sandbox, cluster, shelf):
+    widget = shelf.ready()
+    losses = sandbox.logs(OPERATOR).count("lost the Lease")
+    sandbox.pause("apiserver")
+    eventually(lambda: sandbox.logs(OPERATOR).count("lost the Lease") > losses)
+    assert (fetch(sandbox, "/readyz")[0], fetch(sandbox, "/healthz")[0]) == (503, 200)
+    sandbox.resume("apiserver")
+    cluster.delete(widget)
+    cluster.wait_gone(widget)
+    assert eventually(lambda: fetch(sandbox, "/readyz")[0] == 200)

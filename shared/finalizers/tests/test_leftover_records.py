@@ -1,0 +1,199 @@
+"""Retain, cleanupTimeout, the sweep and adoption."""
+
+import json
+
+import pytest
+from widget_support import FINALIZER, OPERATOR, conditions, uid, without_right
+
+from finalizer_tools.testing import eventually
+
+
+def states(shelf):
+    return {record["owner"]["name"]: record["state"] for record in shelf.records()}
+
+
+def remove(cluster, widget):
+    cluster.delete(widget)
+    cluster.wait_gone(widget)
+
+
+def orphan(cluster, shelf, widget):
+    shelf.fault("unpack", "blocked")
+    cluster.delete(widget)
+    cluster.wait_reason(widget, "Glued")
+    cluster.patch(widget, {"metadata": {"finalizers": None}})
+    eventually(lambda: states(shelf) == {"one": "Orphaned"})
+    shelf.mend()
+
+
+def test_retain_keeps_the_resource_and_lists_it(cluster, shelf):
+    widget = shelf.ready(deletionPolicy="Retain")
+    remove(cluster, widget)
+    [record] = shelf.records()
+    assert (record["state"], record["holds"]) == ("Retained", widget["status"]["holds"])
+    shelf.wait_calls("sweep", 2)
+    assert shelf.records() == [record]
+    assert (shelf.files(), shelf.calls("unpack")) == (["one"], [])
+
+
+def test_switching_to_retain_ends_a_stuck_deletion(cluster, shelf):
+    widget = shelf.ready()
+    shelf.fault("all", "down")
+    cluster.delete(widget)
+    cluster.wait_reason(widget, "BackendUnreachable")
+    cluster.patch(widget, {"spec": {"deletionPolicy": "Retain"}})
+    cluster.wait_gone(widget)
+    assert (states(shelf), shelf.files()) == ({"one": "Retained"}, ["one"])
+
+
+def test_a_deferred_cleanup_says_why_it_waits_and_finishes_after_a_restart(sandbox, cluster, shelf):
+    widget = shelf.ready(cleanupTimeout="1s")
+    shelf.fault("remove-file", "blocked")
+    remove(cluster, widget)
+    cleanup = eventually(lambda: shelf.records()[0].get("cleanup"))
+    assert (cleanup["step"], cleanup["reason"]) == ("remove-file", "Glued")
+    assert states(shelf) == {"one": "Deferred"}
+
+    sandbox.kill(OPERATOR)
+    shelf.mend()
+    sandbox.start(OPERATOR)
+    eventually(lambda: not shelf.records())
+    assert shelf.files() == []
+
+
+def test_the_timeout_cuts_short_a_step_that_hangs(cluster, shelf):
+    widget = shelf.ready(cleanupTimeout="2s")
+    shelf.fault("unpack", "hang")
+    cluster.delete(widget)
+    cluster.wait_gone(widget, timeout=30)  # Half of the step's own deadline.
+    assert states(shelf) == {"one": "Deferred"}
+
+
+@pytest.mark.parametrize("spec", [{"cleanupTimeout": "0s"}, {"deletionPolicy": "Retain"}])
+def test_the_finalizer_stays_if_the_record_cannot_be_stored(cluster, shelf, spec):
+    widget = shelf.ready(**spec)
+    shelf.fault("unpack", "blocked")
+    give_back = without_right(cluster, "Role", "configmaps", "create")
+    try:
+        cluster.delete(widget)
+        held = cluster.wait(
+            widget, lambda now: now["status"]["cleanup"]["step"] == "store-leftover"
+        )
+        assert held["metadata"]["finalizers"] == [FINALIZER]
+    finally:
+        give_back()
+    cluster.wait_gone(widget)
+    assert len(shelf.records()) == 1
+
+
+def test_a_record_cannot_clean_up_under_an_object_that_still_holds_our_finalizer(cluster, shelf):
+    remove(cluster, retained := shelf.ready("model", deletionPolicy="Retain"))
+    live = shelf.ready()
+    record = shelf.records()[0] | {"state": "Deferred", "owner": shelf.mark(), "spec": live["spec"]}
+    forged = shelf.record_map(uid(retained)) | {"data": {"record.json": json.dumps(record)}}
+    meta = {key: forged["metadata"][key] for key in ("namespace", "labels")}
+    cluster.create(forged | {"metadata": meta | {"name": f"leftover-{uid(live)}"}})
+    shelf.wait_calls("make-file", 2)
+    assert shelf.calls("unpack") == []
+
+
+def test_a_successor_waits_for_a_deferred_cleanup_even_with_adopt(cluster, shelf):
+    shelf.fault("remove-file", "blocked")
+    remove(cluster, first := shelf.ready(cleanupTimeout="0s"))
+    second = cluster.wait_reason(shelf.widget(adopt=True), "Conflict")
+    assert shelf.mark()["uid"] == uid(first)
+    shelf.mend()
+    cluster.wait_ready(second)
+    assert (shelf.mark()["uid"], shelf.records()) == (uid(second), [])
+
+
+def test_a_restored_object_conflicts_until_it_adopts(cluster, shelf):
+    remove(cluster, first := shelf.ready(deletionPolicy="Retain"))
+    second = cluster.wait_reason(shelf.widget(), "Conflict")
+    assert "spec.adopt" in conditions(second)["Ready"]["message"]
+    remove(cluster, second)
+    assert (shelf.mark()["uid"], states(shelf)) == (uid(first), {"one": "Retained"})
+
+    third = shelf.ready(adopt=True)
+    assert (shelf.mark()["uid"], shelf.records()) == (uid(third), [])
+
+
+def test_a_copy_in_another_namespace_cannot_adopt_or_destroy(cluster, shelf):
+    original = shelf.ready()
+    copy = shelf.widget(namespace=cluster.new_namespace(), adopt=True)
+    assert shelf.namespace in conditions(cluster.wait_reason(copy, "Conflict"))["Ready"]["message"]
+    remove(cluster, copy)
+    assert shelf.mark()["uid"] == uid(original)
+
+
+def test_adopting_across_a_recreated_namespace_needs_approval(cluster, shelf):
+    first = shelf.ready(deletionPolicy="Retain")
+    namespace = cluster.get("Namespace", shelf.namespace)
+    remove(cluster, namespace)
+    cluster.ensure_namespace(shelf.namespace)
+    second = cluster.wait_reason(shelf.widget(adopt=True), "Conflict")
+    assert f"leftovers approve {uid(first)}" in conditions(second)["Ready"]["message"]
+
+    recreated = uid(cluster.get("Namespace", shelf.namespace))
+    shelf.edit_record(uid(first), approvedNamespaceUid=recreated)
+    cluster.wait_ready(second)
+    assert (shelf.mark()["namespaceUid"], shelf.records()) == (recreated, [])
+
+
+@pytest.mark.parametrize("theirs", [{"cluster": "another"}, {"kind": "Widget.fork.test"}])
+def test_another_clusters_or_operators_resource_is_not_adopted_swept_or_cleaned(
+    cluster, shelf, theirs
+):
+    remove(cluster, first := shelf.ready(deletionPolicy="Retain"))
+    mark = shelf.mark() | theirs
+    (shelf.path / "files/one").write_text(json.dumps(mark))
+    shelf.wait_calls("sweep")
+    cluster.delete(shelf.record_map(uid(first)))
+    remove(cluster, cluster.wait_reason(shelf.widget(adopt=True), "Conflict"))
+    shelf.wait_calls("sweep", 3)
+    assert (shelf.mark(), shelf.records()) == (mark, [])
+
+
+def test_the_sweep_reports_an_orphan_and_only_a_reap_removes_it(cluster, shelf):
+    shelf.ready("live")
+    (shelf.path / "files/foreign").write_text("not a mark")
+    orphan(cluster, shelf, widget := shelf.ready())
+    shelf.wait_calls("sweep", 2)
+    assert shelf.files() == ["foreign", "live", "one"]
+    assert shelf.records()[0]["holds"] == widget["status"]["holds"]
+
+    shelf.edit_record(uid(widget), state="Deferred")
+    eventually(lambda: not shelf.records())
+    assert shelf.files() == ["foreign", "live"]
+
+
+def test_an_orphan_removed_by_hand_leaves_the_list(cluster, shelf):
+    orphan(cluster, shelf, shelf.ready())
+    (shelf.path / "files/one").unlink()
+    assert eventually(lambda: not shelf.records())
+
+
+def test_a_cleanup_that_finishes_during_the_sweep_is_no_orphan(sandbox, cluster, shelf):
+    widget = shelf.ready()
+    shelf.wait_calls("sweep")
+    shelf.fault("sweep", "hang")  # It hangs after it has read the marks.
+    shelf.wait_calls("sweep")
+    remove(cluster, widget)
+    shelf.mend()
+    shelf.wait_calls("sweep", 3)
+    assert f"found={shelf.namespace}/one" not in sandbox.logs(OPERATOR)
+
+
+def test_an_unreadable_record_is_left_alone_and_stops_nothing(sandbox, cluster, shelf):
+    labels = {"finalizers.example.com/leftover": "Deferred"}
+    meta = {"name": "leftover-v2", "namespace": cluster.namespace, "labels": labels}
+    data = {"record.json": '{"version": 2}'}
+    future = cluster.create(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
+    )
+    try:
+        remove(cluster, shelf.ready())
+        eventually(lambda: "configmap=leftover-v2" in sandbox.logs(OPERATOR))
+        assert cluster.read(future) == future
+    finally:
+        cluster.delete(future)

@@ -1,0 +1,215 @@
+"""Things that happen between our read and our write."""
+
+import asyncio
+import base64
+import json
+import ssl
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from widget_support import FINALIZER, OPERATOR, uid
+
+from finalizer_tools.testing import ClusterError, eventually
+from finalizers import ApiError, Client, Resource, add_finalizer, has_finalizer, remove_finalizer
+
+CONFIGMAPS = Resource("v1", "ConfigMap")
+OURS, THEIRS = "ours.test/cleanup", "theirs.test/cleanup"
+
+
+@pytest.fixture
+def by_hand(sandbox):
+    def call(function, *args):
+        async def run():
+            async with Client.connect(str(sandbox.kubeconfig)) as client:
+                return await function(client, CONFIGMAPS, *args)
+
+        return asyncio.run(run())
+
+    return call
+
+
+@pytest.fixture
+def configmap(cluster, namespace):
+    def create(*finalizers):
+        meta = {"name": "thing", "namespace": namespace, "finalizers": finalizers}
+        return cluster.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta})
+
+    return create
+
+
+def set_finalizers(cluster, body, *names):
+    cluster.patch(body, {"metadata": {"finalizers": names}})
+
+
+def test_the_by_hand_functions_work_alone_and_twice(cluster, by_hand, configmap):
+    held = by_hand(add_finalizer, configmap(), OURS)
+    assert has_finalizer(held, OURS)
+    assert by_hand(add_finalizer, held, OURS) == held
+    cluster.delete(held)
+    assert cluster.read(held)
+    by_hand(remove_finalizer, held, OURS)
+    assert cluster.read(held) is None
+    assert by_hand(remove_finalizer, held, OURS) is None
+
+
+def test_adding_from_a_stale_copy_keeps_a_finalizer_added_since(cluster, by_hand, configmap):
+    stale = configmap()
+    set_finalizers(cluster, stale, THEIRS)
+    assert by_hand(add_finalizer, stale, OURS)["metadata"]["finalizers"] == [THEIRS, OURS]
+
+
+def test_removing_from_a_stale_copy_brings_nothing_back(cluster, by_hand, configmap):
+    stale = configmap(THEIRS, OURS)
+    set_finalizers(cluster, stale, OURS, "third.test/new")
+    assert by_hand(remove_finalizer, stale, OURS)["metadata"]["finalizers"] == ["third.test/new"]
+
+
+def test_nothing_is_added_once_deletion_has_begun(cluster, by_hand, configmap):
+    stale = configmap(THEIRS)
+    cluster.delete(stale)
+    assert by_hand(add_finalizer, stale, OURS) is None
+    assert cluster.read(stale)["metadata"]["finalizers"] == [THEIRS]
+
+
+def test_no_late_write_lands_on_a_successor(cluster, by_hand, configmap):
+    stale = configmap(OURS)
+    set_finalizers(cluster, stale)
+    cluster.delete(stale)
+    successor = configmap(OURS)
+    assert by_hand(remove_finalizer, stale, OURS) is None
+    assert by_hand(add_finalizer, stale, THEIRS) is None
+    by_hand(Client.delete, stale)
+    assert cluster.read(successor) == successor
+
+
+def test_a_refusal_is_not_taken_for_a_race(by_hand, configmap):
+    bad = [{"op": "add", "path": "/metadata/labels", "value": {"a b": "c"}}]
+    with pytest.raises(ApiError, match=r"metadata\.labels"):
+        by_hand(Client.patch, configmap(), bad)
+
+
+@contextmanager
+def slow_deletes(sandbox, cluster, namespace):
+    """A real admission webhook that holds each DELETE of a Widget until the test lets it go."""
+    arrived, go = threading.Event(), threading.Event()
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = review.pop("request")
+            if not request["dryRun"]:
+                arrived.set()
+                go.wait(30)
+            review["response"] = {"uid": request["uid"], "allowed": not request["dryRun"]}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(review).encode())
+
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sandbox.directory / "pki/server.crt", sandbox.directory / "pki/server.key")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Webhook) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        rule = {"apiGroups": ["widgets.test"], "apiVersions": ["v1"], "resources": ["widgets"]}
+        webhook = {
+            "name": "slow.widgets.test",
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+            "rules": [rule | {"operations": ["DELETE"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+            "clientConfig": {
+                "url": f"https://127.0.0.1:{server.server_port}",
+                "caBundle": base64.b64encode(sandbox.ca_bundle.encode()).decode(),
+            },
+        }
+        configuration = cluster.create(
+            {
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": "ValidatingWebhookConfiguration",
+                "metadata": {"name": namespace},
+                "webhooks": [webhook],
+            }
+        )
+        try:
+            yield arrived, go
+        finally:
+            go.set()
+            cluster.delete(configuration)
+            server.shutdown()
+
+
+@pytest.mark.parametrize(("policy", "left"), [("Delete", []), ("Retain", ["one"])])
+def test_a_delete_that_overtakes_our_finalizer_leaks_nothing(sandbox, cluster, shelf, policy, left):
+    cluster.wait_ready(shelf.body)
+    with slow_deletes(sandbox, cluster, shelf.namespace) as (arrived, go):
+        sandbox.pause(OPERATOR)
+        widget = shelf.widget(deletionPolicy=policy)
+
+        def webhook_is_called():
+            path = f"/apis/widgets.test/v1/namespaces/{shelf.namespace}/widgets/one"
+            try:
+                cluster.request("DELETE", path, {"dryRun": ["All"]})
+            except ClusterError:
+                return True
+            return False
+
+        eventually(webhook_is_called)
+        deleting = threading.Thread(target=cluster.delete, args=[widget])
+        deleting.start()
+        assert arrived.wait(30)
+        sandbox.resume(OPERATOR)
+        assert cluster.wait_ready(widget)["metadata"]["finalizers"] == [FINALIZER]
+        go.set()
+        deleting.join()
+    cluster.wait_gone(widget)
+    eventually(lambda: [each["state"] for each in shelf.records()] == ["Retained"] * len(left))
+    assert eventually(lambda: shelf.files() == left)
+
+
+def test_an_object_forced_away_while_we_were_not_watching_is_not_repaired(sandbox, cluster, shelf):
+    widget, witness = shelf.ready(), shelf.ready("witness")
+    sandbox.pause(OPERATOR)
+    cluster.patch(widget, {"spec": {"colour": "red"}})
+    set_finalizers(cluster, widget)
+    cluster.delete(widget)
+    (shelf.path / "files/one").unlink()
+    sandbox.resume(OPERATOR)
+    cluster.patch(witness, {"spec": {"colour": "red"}})
+    cluster.wait_ready(witness)
+    shelf.wait_calls("make-file", 2)
+    assert shelf.files() == ["witness"]
+
+
+BYSTANDER = """
+import kopf
+
+@kopf.on.create("widgets.test", "v1", "widgets")
+def create(**_): ...
+
+@kopf.on.delete("widgets.test", "v1", "widgets")
+def delete(**_): ...
+"""
+
+
+def test_an_unrelated_kopf_operator_on_the_same_kind_causes_no_fight(
+    sandbox, cluster, shelf, tmp_path
+):
+    (tmp_path / "bystander.py").write_text(BYSTANDER)
+    command = [sys.executable, "-m", "kopf", "run", "--standalone", "-A", "bystander.py"]
+    with subprocess.Popen(command, cwd=tmp_path, env={"KUBECONFIG": sandbox.kubeconfig}) as other:
+        try:
+            widget = cluster.wait(shelf.ready(), lambda now: now["metadata"]["annotations"])
+            assert len(widget["metadata"]["finalizers"]) == 2
+            shelf.wait_calls("make-file", 3)
+            assert cluster.read(widget) == widget
+            cluster.delete(widget)
+            cluster.wait_gone(widget)
+            assert (shelf.files(), shelf.record_map(uid(widget))) == ([], None)
+        finally:
+            other.kill()

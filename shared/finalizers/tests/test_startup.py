@@ -1,0 +1,71 @@
+"""A broken installation stops the operator with one line."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from widget_support import OPERATOR, without_right
+
+from finalizer_tools.errors import Failure
+
+RUN = "import widgets; widgets.cli()"
+UNINSTALLED = """
+import finalizers as f
+class Gadget(f.Managed):
+    resource = f.Resource("gadgets.test/v1", "Gadget")
+f.command_line(f.Controller(Gadget, steps=[], finalize=f.Group("none", [])))()
+"""
+
+
+def command(*args, program=RUN, **env):
+    return subprocess.run(
+        [sys.executable, "-c", program, *args],
+        cwd=Path(__file__).parent,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+
+def refusal(**options):
+    done = command("run", **options)
+    assert done.returncode == 1
+    [line] = done.stderr.splitlines()
+    return line
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("RESYNC", "soon"), ("WORKERS", "0"), ("NAMESPACE", "Not_A_Namespace")]
+)
+def test_a_bad_setting_is_named(name, value):
+    assert f"FINALIZERS_{name}" in refusal(**{f"FINALIZERS_{name}": value})
+
+
+def test_a_missing_kubeconfig_is_named(tmp_path):
+    assert "kubeconfig" in refusal(KUBECONFIG=tmp_path / "absent")
+
+
+def test_a_missing_crd_is_named(sandbox):
+    line = refusal(program=UNINSTALLED, KUBECONFIG=sandbox.kubeconfig)
+    assert "the CRD gadgets.gadgets.test is not installed" in line
+
+
+def test_a_missing_permission_is_named(sandbox, cluster):
+    sandbox.add_operator("widgets:controller", start=False)
+    try:
+        without_right(cluster, "Role", "secrets", "patch")
+        with pytest.raises(Failure):
+            sandbox.start(OPERATOR)
+        [line] = sandbox.logs(OPERATOR).splitlines()
+    finally:
+        sandbox.remove(OPERATOR)
+    assert f"no permission to patch secrets in {sandbox.namespace}" in line
+
+
+def test_the_printed_manifests_are_accepted(cluster):
+    printed = "---\n".join(command(*args).stdout for args in (["crds"], ["rbac", "-n", "default"]))
+    assert len(list(yaml.safe_load_all(printed))) == 7
+    cluster.kubectl("apply", "--dry-run=server", "-f", "-", input=printed)
