@@ -1,9 +1,11 @@
 """`finalizers sandbox`, on one sandbox that `up` started amid someone's own settings."""
 
 import os
+import re
 import shlex
 import socket
 import subprocess
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -12,7 +14,9 @@ import pytest
 from sandbox_support import FINALIZERS, finalizers, processes_of
 
 from finalizer_tools.sandbox import programs
+from finalizer_tools.sandbox.core import Sandbox
 
+ROOT = Path(__file__).parents[2]
 OPERATORS = {"backup-operator", "database-operator", "wormhole-operator"}
 
 
@@ -36,6 +40,7 @@ def env(tmp_path_factory):
             "HOME": str(home),
             "KUBECONFIG": str(home / ".kube/config"),
             "AWS_PROFILE": "production",
+            "PGSERVICE": "production",
             "PGOPTIONS": "-c default_transaction_read_only=on",
             "HTTP_PROXY": proxy_url,
             "HTTPS_PROXY": proxy_url,
@@ -75,12 +80,10 @@ def test_env_points_psql_at_the_sandbox_as_a_superuser(env):
 
 
 def test_everything_listens_and_talks_on_loopback_only(env):
-    sockets = [
-        connection
-        for process in processes_of(env["FINALIZERS_SANDBOX"])
-        if process.is_running()
-        for connection in process.net_connections()
-    ]
+    sockets = []
+    for process in processes_of(env["FINALIZERS_SANDBOX"]):
+        with suppress(psutil.NoSuchProcess):  # a PostgreSQL session that has just ended
+            sockets += process.net_connections()
     assert sum(connection.status == psutil.CONN_LISTEN for connection in sockets) >= 10
     addresses = {end.ip for each in sockets for end in (each.laddr, each.raddr) if end}
     assert all(ip_address(address).is_loopback for address in addresses), addresses
@@ -122,3 +125,21 @@ def test_two_sandboxes_run_side_by_side(env, cluster, namespace):
 
 def test_only_its_owner_can_enter_the_sandbox(env):
     assert Path(env["FINALIZERS_SANDBOX"]).stat().st_mode & 0o077 == 0
+
+
+def example(language):
+    return re.findall(f"(?s)```{language}\n(.*?)```", (ROOT / "docs/sandbox.md").read_text())[0]
+
+
+def test_the_manuals_commands_work(env):
+    script = example("sh").removesuffix("finalizers sandbox down\n")
+    output = shell(env, f"set -e; cd {shlex.quote(str(ROOT))}; {script}")
+    assert "condition met" in output
+    assert shell(env, "psql -Atc \"SELECT 1 FROM pg_database WHERE datname = 'shop'\"") == ""
+
+
+def test_the_manuals_test_passes(env):
+    defined = {}
+    exec(example("python"), defined)
+    sandbox = Sandbox(Path(env["FINALIZERS_SANDBOX"]))
+    defined["test_an_outage_holds_the_deletion"](sandbox, sandbox.cluster, "default")

@@ -14,6 +14,7 @@ from sandbox_support import FINALIZERS, finalizers, processes_of
 from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.folder import Folder
 from finalizer_tools.sandbox.processes import Command, Process
+from finalizer_tools.sandbox.teardown import tear_down
 from finalizer_tools.testing import eventually
 
 
@@ -24,7 +25,9 @@ def directory(tmp_path):
 
 @pytest.fixture
 def env(directory):
-    return os.environ | {"FINALIZERS_SANDBOX": str(directory)}
+    yield os.environ | {"FINALIZERS_SANDBOX": str(directory)}
+    if Folder(directory).is_sandbox():
+        tear_down(Folder(directory))
 
 
 @pytest.fixture
@@ -51,7 +54,12 @@ def offline(env, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
 def test_interrupting_up_leaves_nothing(env, directory, number):
     with subprocess.Popen(
-        [FINALIZERS, "sandbox", "up"], env=env, stderr=subprocess.PIPE, start_new_session=True
+        [FINALIZERS, "sandbox", "up"],
+        env=env,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # A pytest that runs in the background ignores SIGINT, and so would its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as up:
         eventually((directory / "run/apiserver.json").exists, timeout=180)
         assert len(processes_of(directory)) >= 2

@@ -19,7 +19,7 @@ BYSTANDER = "payroll"
 
 
 def run(console: Console) -> None:
-    console.print("Starting an API server, S3, PostgreSQL, DNS and three operators...")
+    console.print("Starting an API server, S3, PostgreSQL, DNS and three operators.")
     with Sandbox.create(Path(tempfile.mkdtemp(prefix="finalizers-demo-")), *EXAMPLES) as sandbox:
         say, outside = Narrator(console, sandbox), Outside(sandbox)
         outside.plant(BYSTANDER)

@@ -1,6 +1,7 @@
 """`finalizers sandbox`."""
 
 import importlib
+import os
 import shlex
 import time
 from enum import StrEnum
@@ -17,6 +18,16 @@ app = typer.Typer(
     help="A local control plane with the three operators and their backends.\n\n"
     "Its state is in $FINALIZERS_SANDBOX, by default ~/.local/state/finalizers/sandbox.",
     no_args_is_help=True,
+)
+# Each of these would win over what `env` exports, and could lead a client to a real service.
+OVERRIDING = (
+    "AWS_PROFILE",
+    "AWS_DEFAULT_PROFILE",
+    "AWS_SESSION_TOKEN",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS",
+    "PGHOSTADDR",
+    "PGSERVICE",
 )
 Name = Annotated[
     str,
@@ -115,6 +126,8 @@ def env() -> None:
     """Print the exports that point kubectl, psql and AWS clients at the sandbox."""
     for name, value in _sandbox().env.items():
         print(f"export {name}={shlex.quote(value)}")
+    if overriding := [name for name in OVERRIDING if name in os.environ]:
+        print("unset", *overriding)
 
 
 @app.command()

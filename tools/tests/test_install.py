@@ -1,0 +1,80 @@
+"""The suite as someone else installs it: in a new environment, outside the checkout."""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+import yaml
+
+from finalizer_tools.sandbox.core import Sandbox
+from finalizer_tools.sandbox.environment import NO_AMBIENT_AWS
+from finalizer_tools.sandbox.operators import EXAMPLES
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+LIBRARIES = {"backup": "boto3", "database": "psycopg", "wormhole": "dns"}
+UNSET = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE")
+ENV = {name: value for name, value in os.environ.items() if name not in UNSET}
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, env=ENV, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install(directory, extra, url):
+    """Make an environment in the directory, and return its `bin`."""
+    venv.create(directory / "venv", symlinks=True)
+    scripts = directory / "venv/bin"
+    pip = [sys.executable, "-m", "pip", "--python", scripts / "python", "install", "--no-compile"]
+    run(*pip, "-c", ROOT / "constraints.txt", f"finalizer-suite[{extra}] @ {url}", cwd=directory)
+    return scripts
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    dist = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", dist, cwd=ROOT)
+    return next(dist.glob("*.whl")).as_uri()
+
+
+@pytest.fixture(scope="module")
+def unmanned(tmp_path_factory):
+    """A sandbox with everything but running operators."""
+    with Sandbox.create(tmp_path_factory.mktemp("unmanned"), "s3", "postgres", "dns") as sandbox:
+        sandbox.install(*EXAMPLES)
+        yield sandbox
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_works_with_all_extras(tmp_path, wheel, source):
+    scripts = install(tmp_path, "all", wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+    assert "Nothing leaked" in run(scripts / "finalizers", "demo", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("extra", LIBRARIES)
+def test_one_extra_runs_its_operator_and_brings_no_other_library(tmp_path, wheel, unmanned, extra):
+    scripts = install(tmp_path, extra, wheel)
+    candidates = [*LIBRARIES.values(), "moto", "typer", "pytest"]
+    script = f"import importlib.util as u; print(*filter(u.find_spec, {candidates}))"
+    assert run(scripts / "python", "-c", script, cwd=tmp_path).split() == [LIBRARIES[extra]]
+    tool = subprocess.run([scripts / "finalizers"], env=ENV, capture_output=True, text=True)
+    assert "[all]" in tool.stderr
+
+    cluster = unmanned.cluster
+    example = yaml.safe_load((ROOT / f"operators/{extra}/examples/{extra}.yaml").read_text())
+    env = unmanned.component(f"{extra}-operator").command().env | NO_AMBIENT_AWS
+    command = [scripts / f"{extra}-operator", "run"]
+    with subprocess.Popen(command, cwd=tmp_path, env=env | {"HOME": str(tmp_path)}) as operator:
+        try:
+            created = cluster.wait_ready(cluster.create(example))
+            assert created["status"]["holds"]
+            cluster.delete(created)
+            cluster.wait_gone(created)
+        finally:
+            operator.kill()
