@@ -1,5 +1,6 @@
 """Exits: consent, other people's Services, and edits."""
 
+import pytest
 from wormhole_world import CONSENT, ready_condition, unique
 
 from finalizer_tools.testing import eventually
@@ -33,7 +34,7 @@ def test_withdrawn_consent_closes_the_exit_while_dns_is_down(world, cluster, san
     there = world.consenting("*")
     wormhole = world.open(exits=[there])
     sandbox.kill("dns")
-    cluster.wait_reason(wormhole, "BackendUnreachable")
+    cluster.wait_reason(world.nudge(wormhole), "BackendUnreachable")
     consent(cluster, there, None)
     eventually(lambda: world.service(there) is None)
 
@@ -77,16 +78,20 @@ def test_an_exit_that_was_pointed_elsewhere_is_repaired(world, cluster):
     wormhole = world.open(exits=[there])
     right = world.service(there)
     cluster.patch(right, {"spec": {"externalName": "elsewhere.invalid"}})
-    cluster.wait_ready(world.edit(wormhole, cleanupTimeout="1h"))
+    cluster.wait_ready(world.nudge(wormhole))
     assert world.service(there)["spec"] == right["spec"]
 
 
-def test_deletion_waits_until_an_exit_is_really_gone(world, cluster):
+@pytest.mark.slow
+def test_an_exit_that_will_not_go_blocks_the_deletion_and_says_why(world, cluster):
     there = world.consenting()
     wormhole = world.open(pool=world.pool(), exits=[there])
     held = cluster.patch(world.service(there), {"metadata": {"finalizers": ["example.com/mesh"]}})
     cluster.delete(wormhole)
-    cleanup = cluster.wait_reason(wormhole, "StillTerminating")["status"]["cleanup"]
+    cleanup = cluster.wait(wormhole, lambda now: now["status"]["cleanup"]["advice"])["status"][
+        "cleanup"
+    ]
+    assert cleanup["reason"] == "StillTerminating"
     assert f"{there}/shop is held by example.com/mesh" in cleanup["message"]
     cluster.patch(held, {"metadata": {"finalizers": None}})
     cluster.wait_gone(wormhole)

@@ -7,8 +7,6 @@ from ipaddress import ip_network
 import pytest
 from wormhole_world import GROUP, fresh_range, uid_of
 
-from finalizer_tools.testing import eventually
-
 
 def hosts(cidr):
     return [str(each) for each in ip_network(cidr).hosts()]
@@ -89,6 +87,21 @@ def test_an_address_that_someone_else_leased_is_passed_over(world, cluster, sand
     cluster.delete(foreign)
 
 
+def test_a_quota_on_leases_is_reported_and_costs_no_address(world, cluster, sandbox):
+    pool, limit = world.pool(ranges=[fresh_range(32)]), {"count/leases.coordination.k8s.io": "0"}
+    body = {
+        "metadata": {"name": "no-leases", "namespace": sandbox.namespace},
+        "spec": {"hard": limit},
+    }
+    quota = cluster.create({"apiVersion": "v1", "kind": "ResourceQuota"} | body)
+    try:
+        cluster.patch(quota, {"status": {"hard": limit, "used": limit}}, "status")
+        wormhole = cluster.wait_reason(world.create(pool=pool), "LeaseRefused")
+    finally:
+        cluster.delete(quota)
+    cluster.wait_ready(world.nudge(wormhole))
+
+
 def test_an_ipv6_slash_64_works(world, server, zone):
     cidr = f"2001:db8:77:{len(server)}::/64"
     wormhole = world.open(pool=world.pool(server, ranges=[cidr.upper()]))
@@ -102,7 +115,7 @@ def test_a_wormhole_keeps_its_address_when_the_range_is_removed(world, cluster):
     pool = world.pool()
     wormhole = world.open(pool=pool)
     cluster.wait_ready(world.edit(pool, ranges=[fresh_range()]))
-    again = cluster.wait_ready(world.edit(wormhole, cleanupTimeout="1h"))
+    again = cluster.wait_ready(world.nudge(wormhole))
     assert again["status"]["address"] == wormhole["status"]["address"]
 
 
@@ -119,30 +132,24 @@ def test_a_restart_with_no_status_and_a_spare_lease_ends_with_one(world, cluster
 
 @pytest.mark.slow
 def test_a_leader_that_leads_again_finds_what_the_other_leased(world, cluster, sandbox, dns):
-    def leader():
-        return cluster.get("Lease", f"wormholes.{GROUP}", sandbox.namespace)["spec"][
-            "holderIdentity"
-        ]
-
     sandbox.stop("wormhole-operator")
     env = {"FINALIZERS_LEASE_DURATION": "3s", "FINALIZERS_SWEEP_INTERVAL": "1h"}
     first = sandbox.add_operator("wormhole_operator.main:controller", "wormhole-first", env)
     try:
         pool = world.pool()
         world.open("early", pool=pool)
+        (early_lease,) = world.leases()
         sandbox.pause(first)
         sandbox.start("wormhole-operator")
         late = world.open("late", pool=pool, exits=[world.consenting()])
-        sandbox.resume(first)
         sandbox.stop("wormhole-operator")
-        eventually(lambda: leader() == first)
-        world.edit(late, exits=None)
-        world.delete(late)
-        assert [
-            each["metadata"]["labels"][f"{GROUP}/name"] for each in world.remains(late, dns)
-        ] == ["early"]
+        cluster.delete(world.edit(late, exits=None))
+        sandbox.resume(first)
+        cluster.wait_gone(late)
+        assert world.remains(late, dns) == [early_lease]
     finally:
         sandbox.remove(first)
+        sandbox.start("wormhole-operator")
 
 
 def test_a_lease_from_a_later_release_is_neither_doubled_nor_forgotten(world, cluster):

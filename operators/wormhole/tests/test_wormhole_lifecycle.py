@@ -44,7 +44,7 @@ def test_a_name_that_changed_hands_is_left_alone(world, cluster, dns):
     wormhole = world.open()
     fqdn = wormhole["status"]["fqdn"]
     dns.remove(f"_owner.{fqdn}")
-    cluster.wait_reason(wormhole, "Conflict")
+    cluster.wait_reason(world.nudge(wormhole), "Conflict")
     world.delete(wormhole)
     assert [each.type for each in world.remains(wormhole, dns)] == ["A"]
     dns.remove(fqdn)
@@ -70,6 +70,7 @@ def test_whatever_is_removed_by_hand_comes_back_at_the_same_address(world, clust
     dns.remove(fqdn)
     for each in parts:
         cluster.delete(each)
+    world.nudge(wormhole)
     eventually(lambda: all(map(cluster.read, parts)) and dns.lookup(fqdn, "A") == [address])
     assert len(world.leases()) == 1
 
@@ -90,21 +91,21 @@ def test_a_pass_over_a_healthy_wormhole_writes_nothing(world, cluster, dns):
         return world.service(), configmap, world.remains(wormhole, dns)
 
     before = state()
-    after = cluster.wait_ready(world.edit(wormhole, cleanupTimeout="1h"))
+    after = cluster.wait_ready(world.nudge(wormhole))
     assert state() == before
     assert after["status"]["holds"] == wormhole["status"]["holds"]
 
 
 def test_an_address_outlasts_the_longest_ttl_it_was_published_with(world, cluster, sandbox, dns):
-    pool = world.pool(ttl=6)
+    pool = world.pool(ttl=4)
     wormhole = world.open(pool=pool)
     cluster.wait_ready(world.edit(pool, ttl=1))
-    cluster.wait_ready(world.edit(wormhole, cleanupTimeout="1h"))
+    cluster.wait_ready(world.nudge(wormhole))
     asked = time.monotonic()
     cluster.delete(wormhole)
     eventually(lambda: not dns.lookup(wormhole["status"]["fqdn"], "A"))
     eventually(lambda: not world.leases())
-    assert time.monotonic() - asked >= 6
+    assert time.monotonic() - asked >= 4
 
 
 def test_the_address_is_kept_while_a_load_balancer_still_has_the_service(world, cluster):

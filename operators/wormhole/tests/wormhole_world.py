@@ -64,6 +64,10 @@ class World:
     def edit(self, obj, **spec):
         return self.cluster.patch(obj, {"spec": spec})
 
+    def nudge(self, obj):
+        """Cause a pass now, in place of waiting for the resync."""
+        return self.edit(obj, cleanupTimeout="1h")
+
     def delete(self, obj, **options):
         self.cluster.delete(obj, **options)
         self.cluster.wait_gone(obj)
