@@ -2,9 +2,11 @@
 
 import asyncio
 import enum
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from finalizers.client import Body
@@ -42,6 +44,8 @@ class Stop:
     advice: str = ""
     retry_in: float | None = None
     """None means with backoff."""
+    raised_at: str | None = None
+    """For an unexpected error, its innermost frames: a traceback that fits on the log line."""
 
     @classmethod
     def of(cls, step: str, cause: Wait | BaseException) -> Self:
@@ -54,7 +58,10 @@ class Stop:
         if isinstance(cause, BaseExceptionGroup):
             return cls.of(step, cause.exceptions[0])
         message = f"{type(cause).__name__}: {cause}".removesuffix(": ")
-        return cls(step, "error", "StepFailed", message, "remove the cause; the step is retried")
+        frames = reversed([*traceback.walk_tb(cause.__traceback__)][-8:])
+        where = " < ".join(f"{Path(frame.f_code.co_filename).name}:{n}" for frame, n in frames)
+        advice = "remove the cause; the step is retried"
+        return cls(step, "error", "StepFailed", message, advice, raised_at=where or None)
 
 
 class Failed(Exception):

@@ -1,7 +1,8 @@
 """What would be stranded if the operator were removed now. Helm asks before it uninstalls."""
 
-from collections.abc import Collection
 from typing import Any
+
+import aiohttp
 
 from finalizers.client import CONFIGMAPS, SECRETS, ApiError, Client, Resource
 from finalizers.controller import Controller
@@ -12,24 +13,36 @@ _SHOWN = 20
 
 
 async def report(controller: Controller[Any], settings: Settings) -> str:
-    """What still needs the operator, in the order in which to remove it. Empty if nothing does."""
-    kind, namespace = controller.kind.resource, settings.namespace
-    async with Client.connect() as client:
-        groups = {
-            "Delete these objects": await _names(client, kind),
-            "Let these Deferred cleanups finish (see `finalizers leftovers`)": await _deferred(
-                client, kind, namespace
-            ),
-        }
-        if controller.backends:
-            backend = controller.backends.kind.resource
-            in_use = [f"{backend.group}/in-use"]
-            groups["Delete these backends"] = await _names(client, backend)
-            groups["Wait until it has released these Secrets"] = await _names(
-                client, SECRETS, namespace, held_by=in_use
-            )
-    lines = [line for advice, names in groups.items() if names for line in _section(advice, names)]
+    """Why the operator must stay, for a person to read. Empty if it can go."""
+    try:
+        async with Client.connect() as client:
+            needs = await _needs(client, controller, settings.namespace)
+    except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+        cause = str(error) or "no answer in time"
+        return f"cannot tell whether {controller.name} is still needed: {cause}"
+    lines = [line for advice, names in needs.items() if names for line in _section(advice, names)]
     return "\n".join([f"{controller.name} is still needed.", *lines]) if lines else ""
+
+
+async def _needs(
+    client: Client, controller: Controller[Any], namespace: str
+) -> dict[str, list[str]]:
+    """In the order in which things leave. A record is stored before its object goes, so reading
+    in that order sees at least one of the two."""
+    kind = controller.kind.resource
+    objects = await _names(client, kind)
+    records = await _deferred(client, kind, namespace)
+    needs = {
+        "Delete these objects": objects,
+        "Let these Deferred cleanups finish (see `finalizers leftovers`)": records,
+    }
+    if controller.backends:
+        backend = controller.backends.kind.resource
+        needs["Delete these backends"] = await _names(client, backend)
+        needs["Wait until it has released these Secrets"] = await _names(
+            client, SECRETS, namespace, held_by=f"{backend.group}/in-use"
+        )
+    return needs
 
 
 def _section(advice: str, names: list[str]) -> list[str]:
@@ -38,7 +51,7 @@ def _section(advice: str, names: list[str]) -> list[str]:
 
 
 async def _names(
-    client: Client, resource: Resource, namespace: str | None = None, held_by: Collection[str] = ()
+    client: Client, resource: Resource, namespace: str | None = None, held_by: str = ""
 ) -> list[str]:
     try:
         found = [
@@ -51,7 +64,7 @@ async def _names(
     return [
         f"{resource.kind} {meta.get('namespace', '')}/{meta['name']}".replace(" /", " ")
         for meta in found
-        if not held_by or any(name in held_by for name in meta.get("finalizers", ()))
+        if not held_by or held_by in meta.get("finalizers", ())
     ]
 
 

@@ -108,7 +108,7 @@ class World:
                 line[f"{name}.outcome"] = stop.outcome if stop else "continue"
                 if stop:
                     if stop.outcome != "wait":
-                        line[f"{name}.error"] = stop.message
+                        line |= {f"{name}.error": stop.message, "raised_at": stop.raised_at}
                     break
         line |= ctx._fields
         if stop and stop.outcome == "unreachable" and link and link.down is None:
