@@ -13,7 +13,8 @@ from datetime import datetime
 from typing import IO, TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 import boto3
-from botocore import exceptions
+import botocore.session
+from botocore import exceptions, loaders
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 
@@ -31,6 +32,7 @@ BATCH = 1000
 """The most keys that one delete may name."""
 
 _PART = 8 << 20
+_MODELS = loaders.create_loader()  # Shared, or each client would parse megabytes of JSON again.
 _CONFIG: dict[str, Any] = {
     "connect_timeout": 5,
     "read_timeout": 10,
@@ -95,16 +97,19 @@ class Bucket:
             return self._client
 
     def _open(self) -> S3Client:
-        session = boto3.Session()
+        core = botocore.session.get_session()
+        core.register_component("data_loader", _MODELS)
         # A client made without credentials would never look for them again.
-        if "aws_access_key_id" not in self._options and not session.get_credentials():
+        if "aws_access_key_id" not in self._options and not core.get_credentials():
             raise exceptions.NoCredentialsError
         if self._ca_bundle and "verify" not in self._options:
             pem = self._opened.enter_context(tempfile.NamedTemporaryFile(buffering=0))  # noqa: SIM115
             pem.write(self._ca_bundle.encode())
             self._options["verify"] = pem.name
         try:
-            client = session.client("s3", config=Config(**self._config), **self._options)
+            client = boto3.Session(botocore_session=core).client(
+                "s3", config=Config(**self._config), **self._options
+            )
         except ValueError as error:
             raise refusals.invalid(str(error)) from error
         client.meta.events.register("before-sign.s3.DeleteObjects", _add_content_md5)
