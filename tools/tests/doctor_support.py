@@ -30,6 +30,7 @@ class Run:
 
     def refused(self, *phrases):
         """Whether it ended in an error of one line that says all of this."""
+        assert "error: " in self.err, f"it was not refused: {self}"
         error = self.err[self.err.index("error: ") :]
         assert self.status and error.count("\n") == 1, self
         assert all(phrase in error for phrase in phrases), error
@@ -265,7 +266,8 @@ class Scene:
         return path
 
     def clear(self):
-        hooks_first = sorted(self.made[::-1], key=lambda each: "Webhook" not in each["kind"])
+        self.made.reverse()
+        hooks_first = sorted(self.made, key=lambda each: "Webhook" not in each["kind"])
         for obj in hooks_first:
             eventually(lambda obj=obj: self._remove(obj))
         for obj in hooks_first:

@@ -86,9 +86,10 @@ def test_a_kind_in_two_groups_must_be_qualified_and_is_printed_so(scene):
         ("release pod/a", "--finalizer"),
         ("stuck --nope", "No such option"),
         ("leftovers -o wide", "json"),
+        ("leftovers reep 1234", "No such command"),
     ],
 )
-def test_a_mistake_is_one_line(sandbox, scene, words, phrase):
+def test_a_mistake_is_one_line(scene, words, phrase):
     assert scene.run(*words.split()).refused(phrase)
 
 

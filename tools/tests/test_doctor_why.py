@@ -46,6 +46,15 @@ def test_a_namespace_leads_to_what_remains_in_it(scene, cluster):
     assert cluster.read(held) is None
 
 
+def test_what_only_waits_for_a_namespaces_pods_is_not_blamed(scene):
+    scene.configmap("innocent")
+    scene.overdue(scene.pod(scene.node(), "web"))
+    content = finding(scene.why(scene.terminate(scene.whole_namespace())), "ContentRemains")
+    assert reasons(content) == ["ContentRemains", "Terminating", "NodeSilent", "NotReached"]
+    queued = finding(content, "NotReached")
+    assert "innocent" in queued["summary"] and queued["next"] == []
+
+
 def test_an_empty_namespace_leads_to_the_failing_api_service(scene, cluster):
     api = scene.broken_api()
     namespace = scene.terminate(scene.whole_namespace())

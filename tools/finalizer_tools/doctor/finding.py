@@ -43,7 +43,7 @@ class Finding:
         for line in self.evidence:
             say(line, indent=indent)
         if self.advice:
-            say(f"advice: {self.advice}", indent=indent)
+            say(f"advice:  {self.advice}", indent=indent)
         for purpose, command in self.next:
             say(f"{purpose}:", indent=indent)
             say(f"  {command}", CYAN, indent=indent)

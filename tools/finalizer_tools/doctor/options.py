@@ -1,31 +1,50 @@
 """The flags that people know from kubectl."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 from finalizer_tools.doctor import completion
 from finalizer_tools.doctor.output import escape
 from finalizer_tools.errors import Failure
 
 
-class KubectlHabits:
+def _without_equals(args: list[str]) -> list[str]:
+    return [re.sub(r"^(-[no])=(?=.)", r"\1", each) for each in args]
+
+
+@contextmanager
+def _in_one_line(ctx: Any) -> Iterator[None]:
+    try:
+        yield
+    except typer.TyperException as error:
+        problem = escape(" ".join(error.format_message().split()).rstrip("."))
+        raise Failure(f"{problem} (see {ctx.command_path} --help)", status=2) from None
+
+
+class LikeKubectl(TyperCommand):
     """Takes `-n=shop` and `-o=json`, and reports a usage error in one line."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        args = [re.sub(r"^(-[no])=(?=.)", r"\1", each) for each in args]
-        try:
-            return super().parse_args(ctx, args)  # type: ignore[misc, no-any-return]
-        except typer.TyperException as error:
-            problem = escape(" ".join(error.format_message().split()).rstrip("."))
-            raise Failure(f"{problem} (see {ctx.command_path} --help)", status=2) from None
+        with _in_one_line(ctx):
+            return super().parse_args(ctx, _without_equals(args))
 
 
-class LikeKubectl(KubectlHabits, TyperCommand):
-    pass
+class GroupLikeKubectl(TyperGroup):
+    """The same for a group, where the mistake can also be the name of a command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _in_one_line(ctx):
+            return super().parse_args(ctx, _without_equals(args))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        with _in_one_line(ctx):
+            return super().resolve_command(ctx, args)
 
 
 class Format(StrEnum):

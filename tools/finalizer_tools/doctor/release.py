@@ -185,6 +185,7 @@ async def release(session: Session, agreed: Plan, cluster_id: str | None) -> Rel
         raise Failure(f"{item} {_CHANGED}")
 
     stored = None
+    after: Item | None
     if current.record:
         write = session.client.replace if earlier else session.client.create
         try:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable
 
 from finalizer_tools.doctor import admission, foreign, known, ours, pods
 from finalizer_tools.doctor.finding import Finding, Next
-from finalizer_tools.doctor.item import Item
+from finalizer_tools.doctor.item import PODS, Item
 from finalizer_tools.doctor.operators import operator_of
 from finalizer_tools.doctor.output import age, count, some
 from finalizer_tools.doctor.scan import gap_lines
@@ -96,8 +96,12 @@ class _Walk:
         waiting = some((f"{n} {kind}" for kind, n in tally.items()), most=len(tally))
         finding = Finding(users.reason, f"{name}: waits for {waiting or 'what cannot be listed'}")
         finding.evidence = [f"incomplete: {line}" for line in gap_lines(users.gaps)]
-        # The terminating ones first: the others are often only waiting for their turn.
-        ordered = sorted(users.items, key=lambda each: each.due is None)
+        # Terminating Pods first: so much else waits for them.
+        ordered = sorted(users.items, key=lambda each: (each.due is None, not each.is_a(PODS)))
+        queued: list[Item] = []
+        if name in (known.NAMESPACE_CONTENT, known.CRD_CLEANUP):
+            queued = [each for each in ordered if not each.due]
+            ordered = [each for each in ordered if each.due]
         shown = ordered[: min(BRANCHES, self._budget)]
         self._budget -= len(shown)
         branches = (_attempt(each, self._user(each, users, path)) for each in shown)
@@ -108,6 +112,18 @@ class _Walk:
             listing = Next("all that is terminating", session.command("finalizers stuck", *scope))
             summary = f"{count(len(rest), 'more object')}: {some(rest)}"
             finding.causes.append(Finding("More", summary, next=[listing]))
+        if queued:
+            finding.causes.append(await self._queued(queued))
+        return finding
+
+    async def _queued(self, items: list[Item]) -> Finding:
+        """Kubernetes deletes these itself, so they are a cause only if it is not allowed to."""
+        finding = Finding("NotReached", f"not deleted yet: {some(items)}")
+        finding.advice = "Kubernetes gets to these by itself; in a namespace, after the Pods"
+        one_of_each = {each.resource: each for each in items}.values()
+        probes = (_attempt(i, admission.blocks_delete(self._session, i)) for i in one_of_each)
+        refusals = {each.summary: each for each in await asyncio.gather(*probes) if each}
+        finding.causes = list(refusals.values())
         return finding
 
     async def _user(self, listed: Item, users: Users, path: Path) -> Finding | None:

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer.core import TyperGroup
 
 from finalizer_tools.doctor import completion, options
 from finalizer_tools.doctor.options import LikeKubectl
@@ -15,11 +14,7 @@ if TYPE_CHECKING:
     from finalizer_tools.leftovers.records import Stored
 
 
-class _Group(options.KubectlHabits, TyperGroup):
-    pass
-
-
-app = typer.Typer(cls=_Group)
+app = typer.Typer(cls=options.GroupLikeKubectl)
 
 Record = Annotated[
     list[str],

@@ -1,0 +1,104 @@
+"""Every shell command in the runbook and the reference works in the situation that it is for."""
+
+import re
+from pathlib import Path
+
+import pytest
+from doctor_support import unique
+
+import finalizer_tools.doctor
+from finalizer_tools.testing import eventually
+
+pytest_plugins = ["doctor_fixtures"]
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def sections():
+    for page in ("runbook.md", "commands.md"):
+        for section in re.split(r"^#+ ", (DOCS / page).read_text(), flags=re.MULTILINE):
+            if lines := "".join(re.findall(r"```sh\n(.*?)```", section, re.DOTALL)).splitlines():
+                heading = section.partition("\n")[0]
+                yield pytest.param(heading, lines, id=heading)
+
+
+def settings(scene, request):
+    return scene.held("settings", finalizers=["example.org/archive"])
+
+
+def namespace(scene, request):
+    settings(scene, request)
+    return scene.terminate(scene.whole_namespace())
+
+
+def web_pod(scene, request):
+    return scene.overdue(scene.pod(scene.node(f"node-{scene.namespace}"), "web-0"))
+
+
+def claim(scene, request):
+    data, _ = scene.bound_claim("data")
+    scene.pod(scene.node(), "web-0", claim=data)
+    return scene.terminate(data)
+
+
+def database(scene, request):
+    scene.sandbox.ensure("database-operator")
+    spec = {"server": "default", "name": unique("db")}
+    orders = scene.make("database.example.com/v1alpha1", "Database", "orders", spec=spec)
+    scene.cluster.wait_ready(orders)
+    scene.sandbox.kill("postgres")
+    return scene.cluster.wait(scene.terminate(orders), lambda now: now["status"]["cleanup"])
+
+
+def leftover(scene, request):
+    queues = request.getfixturevalue("queues")
+    return queues.configmap(queues.record(scene))
+
+
+# For each section: what it starts from, what its commands print, and whether that object goes.
+SITUATIONS = {
+    "Find the cause": (settings, "example.org/archive: waits for its controller", False),
+    "Keep the data": (database, "is Deferred", True),
+    "Clean up later": (database, "Stored the Deferred leftover", True),
+    "A namespace": (namespace, "/settings", False),
+    "Waiting for other objects": (claim, "web-0 uses the claim", False),
+    "Someone else's finalizer": (settings, "Removed example.org/archive", True),
+    "A Pod": (web_pod, "is silent", False),
+    "The Node is dead, and will be repaired": (web_pod, "tainted", False),
+    "The Node is dead for good": (web_pod, "deleted", False),
+    "The Node is dead, and one Pod cannot wait": (web_pod, "Force-deleted", True),
+    "stuck": (settings, "configmap/settings", False),
+    "why": (settings, "reason: ForeignFinalizer", False),
+    "preview": (claim, "retained: volume", False),
+    "release": (settings, "Removed example.org/archive", True),
+    "force-delete": (web_pod, "Force-deleted", True),
+    "leftovers": (leftover, "may now adopt", True),
+}
+
+
+@pytest.mark.parametrize(("heading", "lines"), list(sections()))
+def test_the_commands_work(heading, lines, scene, request):
+    arrange, printed, goes = SITUATIONS[heading]
+    subject = arrange(scene, request)
+    output = ""
+    for line in lines:
+        line = line.replace("shop", scene.namespace).replace("node-3", f"node-{scene.namespace}")
+        run = scene.type(line.replace("kubectl finalizers", "finalizers"), answer="y\n")
+        assert "error: " not in run.err, line
+        output += run.out
+    assert printed in output
+    assert (scene.cluster.read(subject) is None) == goes
+    if arrange is database:
+        scene.sandbox.start("postgres")
+        listing = "leftovers", "-n", scene.namespace, "-o", "json"
+        eventually(lambda: not scene.run(*listing).json["items"])
+
+
+def test_the_reference_lists_every_reason_that_why_gives():
+    source = "".join(
+        p.read_text() for p in Path(finalizer_tools.doctor.__file__).parent.glob("*.py")
+    )
+    given = set(re.findall(r'(?:Finding\(|Users\(|reason, state = \(|else \()\s*"(\w+)",', source))
+    section = (DOCS / "commands.md").read_text().partition("| Reason |")[2].partition("\n\n")[0]
+    listed = re.findall(r"`(\w+)`", "".join(row.split("|")[1] for row in section.splitlines()[1:]))
+    assert given == set(listed)
