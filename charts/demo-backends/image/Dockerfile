@@ -13,5 +13,6 @@ COPY constraints.txt /src/
 RUN pip install --no-cache-dir --disable-pip-version-check --root-user-action ignore \
       --constraint /src/constraints.txt 'moto[s3]' flask flask-cors
 COPY charts/demo-backends/image/serve-* /usr/local/bin/
-ENV PATH=/opt/postgresql:$PATH PYTHONUNBUFFERED=1
+# Without the last, moto takes the first label of a Service's name for a bucket.
+ENV PATH=/opt/postgresql:$PATH PYTHONUNBUFFERED=1 S3_IGNORE_SUBDOMAIN_BUCKETNAME=true
 USER 10001:10001

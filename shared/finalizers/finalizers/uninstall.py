@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import aiohttp
-
 from finalizers.client import CONFIGMAPS, SECRETS, ApiError, Client, Resource
 from finalizers.controller import Controller
 from finalizers.leftovers import LABEL, Leftover
@@ -17,8 +15,8 @@ async def report(controller: Controller[Any], settings: Settings) -> str:
     try:
         async with Client.connect() as client:
             needs = await _needs(client, controller, settings.namespace)
-    except (ApiError, aiohttp.ClientError, TimeoutError) as error:
-        cause = str(error) or "no answer in time"
+    except Exception as error:  # A kubeconfig alone can fail in many ways, and each means "stay".
+        cause = str(error) or type(error).__name__
         return f"cannot tell whether {controller.name} is still needed: {cause}"
     lines = [line for advice, names in needs.items() if names for line in _section(advice, names)]
     return "\n".join([f"{controller.name} is still needed.", *lines]) if lines else ""

@@ -1,0 +1,92 @@
+"""Generated charts on a real API server. No Pod runs there: tests/cluster has those."""
+
+import shutil
+from contextlib import suppress
+
+import pytest
+import yaml
+from chart_tools import ROOT, call, only, render, vendor
+from gadgets import body, new_controller
+
+from finalizer_tools.charts import write
+from finalizer_tools.testing import ClusterError, eventually
+
+
+@pytest.fixture
+def helm(sandbox, namespace):
+    def run(version, *args):
+        return call(version, "--namespace", namespace, *args, sandbox=sandbox)
+
+    return run
+
+
+@pytest.mark.parametrize("version", [pytest.param("helm3", marks=pytest.mark.slow), "helm4"])
+def test_an_upgrade_changes_the_crd_and_an_uninstall_keeps_it(
+    cluster, namespace, helm, tmp_path, version
+):
+    controller, chart = new_controller(with_backend=False), tmp_path / "chart"
+    resource = controller.kind.resource
+    shutil.copytree(ROOT / "charts/operator-library", tmp_path / "operator-library")
+    write(controller, chart, version="1.0.0")
+    helm(version, "dependency", "update", "--skip-refresh", chart)
+    notes = helm(version, "install", "gadgets", chart, "--set", "uninstallCheck.enabled=false")
+    assert f"delete every {resource.kind}." in notes.stdout
+    gadget = cluster.create(body(resource, "one", namespace))
+
+    controller.kind.columns = {"Depot": ".spec.depot"}
+    write(controller, chart, version="1.1.0")
+    helm(version, "upgrade", "gadgets", chart, "--reuse-values")
+    helm(version, "uninstall", "gadgets")
+
+    assert cluster.get("ClusterRole", controller.name) is None
+    crd = cluster.get("CustomResourceDefinition", resource.name)
+    assert crd["spec"]["versions"][0]["additionalPrinterColumns"][0]["name"] == "Depot"
+    assert "{{ like these }}" in str(crd["spec"])
+    assert "deletionTimestamp" not in crd["metadata"]
+    assert cluster.read(gadget)
+    cluster.delete(crd)
+
+
+@pytest.mark.slow
+def test_the_admission_policy_adds_the_finalizer_at_creation(cluster, namespace, helm, tmp_path):
+    controller, tenant = new_controller(with_backend=False), cluster.new_namespace()
+    resource, ours = controller.kind.resource, controller.finalizer
+    write(controller, tmp_path, version="1.0.0")
+    values = "admissionPolicy.enabled=true,uninstallCheck.enabled=false"
+    helm("helm4", "install", "gadgets", vendor(tmp_path), "--set", values)
+
+    def stored(where, **metadata):
+        path = f"{resource.path(namespace=where)}?dryRun=All"
+        answer = cluster.request("POST", path, body(resource, "one", where, **metadata))
+        return answer["metadata"].get("finalizers")
+
+    def in_force():
+        with suppress(ClusterError):  # The API server takes a moment to learn of a new kind.
+            return stored(tenant) == [ours]
+
+    eventually(in_force)
+    assert stored(tenant, finalizers=["example.com/other"]) == ["example.com/other", ours]
+    assert stored(tenant, finalizers=[ours]) == [ours]
+    assert stored(namespace) is None, "the operator refuses objects in its own namespace"
+    helm("helm4", "uninstall", "gadgets")
+    cluster.delete(cluster.get("CustomResourceDefinition", resource.name))
+
+
+def test_every_pod_meets_the_restricted_standard(cluster, charts):
+    namespace = cluster.new_namespace({"pod-security.kubernetes.io/enforce": "restricted"})
+    operator = render(charts / "backup-operator", namespace=namespace)
+    others = [
+        *render(charts / "demo-backends"),
+        *yaml.safe_load_all((ROOT / "gitops/workloads/shop/web.yaml").read_text()),
+    ]
+    specs = [only(operator, "Pod")["spec"]] + [
+        each["spec"]["template"]["spec"]
+        for each in operator + others
+        if each["kind"] in ("Deployment", "Job")
+    ]
+    assert len(specs) == 7
+    for spec in specs:
+        assert all(each["securityContext"]["readOnlyRootFilesystem"] for each in spec["containers"])
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": spec}
+        path = f"/api/v1/namespaces/{namespace}/pods?dryRun=All&fieldValidation=Strict"
+        cluster.request("POST", path, pod)

@@ -1,0 +1,158 @@
+"""The charts as Helm renders them, with no cluster."""
+
+import json
+import os
+import pkgutil
+import tomllib
+from unittest.mock import patch
+
+import pytest
+from chart_tools import EVERY_OPTION, ROOT, call, only, render
+
+from finalizer_tools.charts import files
+from finalizers import manifests
+
+OPERATORS = ("backup", "database", "wormhole")
+VERSION = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+
+
+def controller_of(operator):
+    return pkgutil.resolve_name(f"{operator}_operator.main:controller")
+
+
+def settings_in(objects, controller):
+    """What the operator in the rendered Pod would make of its environment."""
+    (container,) = only(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
+    env = {each["name"]: each["value"] for each in container["env"] if "value" in each}
+    with patch.dict(os.environ, env, clear=True):
+        return controller.settings()
+
+
+def access(objects):
+    return {
+        each["kind"]: (
+            each["metadata"]["name"],
+            each["metadata"].get("namespace"),
+            sorted(json.dumps(rule, sort_keys=True) for rule in each.get("rules", ())),
+            each.get("roleRef"),
+            each.get("subjects"),
+        )
+        for each in objects
+        if "Role" in each["kind"] or each["kind"] == "ServiceAccount"
+    }
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_the_committed_chart_is_what_the_code_generates(operator):
+    folder = ROOT / f"charts/{operator}-operator"
+    generated = files(controller_of(operator), version=VERSION)
+    stale = [name for name, text in generated.items() if (folder / name).read_text() != text]
+    assert not stale, "run `make charts`"
+
+
+def test_the_demo_chart_and_the_example_workload_name_this_versions_image(charts):
+    image = f"localhost/demo-backends:{VERSION}"
+    assert image in json.dumps(render(charts / "demo-backends"))
+    assert image in (ROOT / "gitops/workloads/shop/web.yaml").read_text()
+
+
+@pytest.mark.parametrize("helm", ["helm3", "helm4"])
+def test_every_chart_passes_a_strict_lint(charts, helm):
+    flags = ["--strict", "--kube-version", "1.34.3"]
+    call(helm, "lint", *flags, "--set", EVERY_OPTION, *charts.glob("*-operator"))
+    call(helm, "lint", *flags, charts / "demo-backends")
+
+
+def test_helm_3_and_4_render_the_same(charts):
+    three, four = (
+        render(charts / "backup-operator", "--set", EVERY_OPTION, helm=helm)
+        for helm in ("helm3", "helm4")
+    )
+    assert sorted(map(json.dumps, three)) == sorted(map(json.dumps, four))
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_a_chart_has_the_operators_own_crds_rbac_and_defaults(charts, operator):
+    controller = controller_of(operator)
+    objects = render(charts / f"{operator}-operator")
+    settings = settings_in(objects, controller)
+
+    assert access(objects) == access(manifests.rbac(controller, settings))
+    crds = [each for each in objects if each["kind"] == "CustomResourceDefinition"]
+    for rendered, source in zip(crds, manifests.crds(controller), strict=True):
+        assert rendered["spec"] == source["spec"]
+        kept = source["metadata"].get("annotations", {}) | {"helm.sh/resource-policy": "keep"}
+        assert rendered["metadata"]["annotations"] == kept
+    of_the_pod = {"identity", "http_port"}
+    defaults = controller.settings.model_construct()
+    assert settings.model_dump(exclude=of_the_pod) == defaults.model_dump(exclude=of_the_pod)
+    (container,) = only(objects, "Deployment")["spec"]["template"]["spec"]["containers"]
+    assert {each["name"] for each in container["env"]} == {
+        f"FINALIZERS_{name.upper()}" for name in controller.settings.model_fields
+    }
+
+
+def test_the_kinds_that_a_backup_may_read_decide_its_rbac(charts):
+    controller = controller_of("backup")
+    allowed = "settings.allowedResources={secrets,ingresses.networking.k8s.io}"
+    objects = render(charts / "backup-operator", "--set", allowed)
+    settings = settings_in(objects, controller)
+
+    assert settings.allowed_resources == ("secrets", "ingresses.networking.k8s.io")
+    assert access(objects) == access(manifests.rbac(controller, settings))
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ("replicaCount=3", "replicaCount"),
+        ("settings.cleanupTimout=1h", "cleanupTimout"),
+        ("settings.cleanupTimeout=1 hour", "cleanupTimeout"),
+        ("settings.allowedResources={*}", "allowedResources"),
+        ("settings.allowedResources=null", "allowedResources"),
+    ],
+)
+def test_a_bad_value_is_refused_by_name(charts, value, named):
+    chart = charts / "backup-operator"
+    done = call("helm4", "template", chart, "--set", value, check=False)
+    assert done.returncode != 0
+    assert named in done.stderr
+
+
+def test_the_parts_can_be_switched_off(charts):
+    off = "uninstallCheck.enabled=false,crds.install=false,disruptionBudget.enabled=false"
+    default, less = (
+        {each["kind"] for each in render(charts / "database-operator", *flags)}
+        for flags in ([], ["--set", off])
+    )
+    assert default - less == {"Job", "CustomResourceDefinition", "PodDisruptionBudget"}
+
+
+def test_the_service_and_the_budget_select_the_replicas_and_not_the_hooks(charts):
+    objects = render(charts / "database-operator", "--set", EVERY_OPTION)
+    service = only(objects, "Service")
+    pods = {
+        kind: only(objects, kind)["spec"]["template"]["metadata"]["labels"]
+        for kind in ("Deployment", "Job")
+    } | {"Pod": only(objects, "Pod")["metadata"]["labels"]}
+    budget = only(objects, "PodDisruptionBudget")["spec"]["selector"]["matchLabels"]
+
+    for selector in (service["spec"]["selector"], budget):
+        assert [kind for kind in pods if selector.items() <= pods[kind].items()] == ["Deployment"]
+    monitor = only(objects, "ServiceMonitor")["spec"]
+    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+
+
+def test_the_demo_credentials_are_new_each_time(charts):
+    first, second = (
+        {
+            (each["metadata"]["name"], key, value)
+            for each in render(charts / "demo-backends")
+            if each["kind"] == "Secret"
+            for key, value in each["data"].items()
+        }
+        for _ in range(2)
+    )
+    assert {key for _, key, _ in first & second} == {"username", "name", "algorithm"}
+    assert len(first - second) == 5

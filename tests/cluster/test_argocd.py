@@ -1,0 +1,221 @@
+"""gitops/ under a real Argo CD, from the first sync to the root's deletion, in this order."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from deployed import KINDS, NAMESPACE, OPERATORS, ROOT, SLOW, connected, run
+
+from finalizer_tools.testing import eventually
+
+pytestmark = pytest.mark.timeout(900)
+
+APPLICATIONS = {"finalizers", *OPERATORS, "backends", "workloads"}
+BACKENDS = ("BackupLocation", "DatabaseServer", "WormholePool")
+EVERYWHERE = {"s3", "database", "role", "dns", "lease"}
+
+
+class Fork:
+    """A copy of the repository that Argo CD reads."""
+
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder = cluster, folder
+        for name in ("charts", "gitops"):
+            shutil.copytree(ROOT / name, folder / name)
+        shutil.copy(ROOT / ".gitignore", folder)
+        self.git("init", "--quiet")
+
+    def git(self, *args):
+        author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        return run("git", *author, "-c", "commit.gpgSign=false", *args, cwd=self.folder).stdout
+
+    def edit(self, path, old, new=""):
+        file = self.folder / "gitops" / path
+        assert old in file.read_text()
+        file.write_text(file.read_text().replace(old, new))
+
+    def commit(self):
+        self.git("add", "--all")
+        self.git("commit", "--quiet", "--allow-empty", "--message", "Change")
+        self.revision = self.git("rev-parse", "HEAD").strip()
+
+    def app(self, name):
+        return self.cluster.get("Application", name, "argocd")
+
+    def refresh(self, name, how="normal"):
+        """The Application, once it has compared the cluster with the last commit."""
+        key = "argocd.argoproj.io/refresh"
+        app = self.cluster.patch(self.app(name), {"metadata": {"annotations": {key: how}}})
+        return self.cluster.wait(
+            app,
+            lambda now: (
+                key not in now["metadata"].get("annotations", {})
+                and now["status"]["sync"]["revision"] == self.revision
+            ),
+            SLOW,
+        )
+
+    def wait_settled(self, *names):
+        def settled():
+            apps = {app["metadata"]["name"]: app for app in self.cluster.list("Application")}
+            states = {name: state(apps.get(name, {})) for name in names}
+            assert set(states.values()) == {("Synced", "Healthy", "Succeeded")}, states
+            return True
+
+        eventually(settled, 2 * SLOW)
+
+
+def state(app):
+    status = app.get("status", {})
+    return (
+        status.get("sync", {}).get("status"),
+        status.get("health", {}).get("status"),
+        status.get("operationState", {}).get("phase"),
+    )
+
+
+def created(obj):
+    return obj["metadata"]["creationTimestamp"]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fork(cluster, tmp_path_factory):
+    """Does what docs/gitops.md says."""
+    fork = Fork(cluster, tmp_path_factory.mktemp("fork"))
+    example = "https://git.example.com/you/finalizer-suite.git"
+    fork.edit("repository/repository.yaml", example, fork.folder.as_uri())
+    fork.commit()
+    health = fork.folder / "gitops/health.yaml"
+    cluster.kubectl("-n", "argocd", "patch", "configmap", "argocd-cm", "--patch-file", health)
+    cluster.kubectl("apply", "--kustomize", fork.folder / "gitops/bootstrap/dev")
+    fork.wait_settled(*APPLICATIONS)
+    return fork
+
+
+@pytest.fixture(scope="module")
+def backends(cluster, fork):
+    with connected(cluster) as backends:
+        yield backends
+
+
+def test_the_waves_create_operators_then_backends_then_workloads(cluster, fork, backends):
+    def ready_since(obj, condition):
+        (found,) = [each for each in obj["status"]["conditions"] if each["type"] == condition]
+        assert found["status"] == "True"
+        return found["lastTransitionTime"]
+
+    for name in OPERATORS:
+        operator = cluster.get("Deployment", name, NAMESPACE)
+        assert ready_since(operator, "Available") <= created(fork.app("backends"))
+    for kind in BACKENDS:
+        assert ready_since(cluster.get(kind, "default"), "Ready") <= created(fork.app("workloads"))
+    assert backends.holding("shop") == EVERYWHERE | {"exit"}
+    assert backends.holding("blog") == EVERYWHERE
+
+
+def test_no_difference_lasts_and_a_new_sync_keeps_the_credentials(cluster, fork):
+    def credentials():
+        return [each["data"] for each in cluster.list("Secret", NAMESPACE)]
+
+    before = credentials()
+    fork.commit()
+    with ThreadPoolExecutor() as pool:
+        for app in pool.map(lambda name: fork.refresh(name, "hard"), APPLICATIONS):
+            assert state(app) == ("Synced", "Healthy", "Succeeded"), app["metadata"]["name"]
+            assert app["status"]["operationState"]["syncResult"]["revision"] != fork.revision
+
+    app = fork.app("backends")
+    options = app["spec"]["syncPolicy"]["syncOptions"]
+    cluster.patch(app, {"operation": {"sync": {"revision": fork.revision, "syncOptions": options}}})
+    cluster.wait(
+        app, lambda now: now["status"]["operationState"]["syncResult"]["revision"] == fork.revision
+    )
+    fork.wait_settled("backends")
+    assert credentials() == before
+
+
+def test_removing_a_workload_from_git_cleans_its_backends(cluster, fork, backends):
+    shop = {each for each in backends.contents() if "shop" in each[1]}
+    fork.edit("workloads/dev/kustomization.yaml", "  - ../blog\n")
+    fork.commit()
+    fork.refresh("workloads")
+
+    eventually(lambda: not any(cluster.list(kind, "blog") for kind in KINDS), SLOW)
+    assert not backends.holding("blog")
+    assert shop <= backends.contents()
+    fork.wait_settled("workloads")
+
+
+def test_a_prune_takes_no_crd_no_operator_namespace_and_no_production_database(
+    cluster, fork, backends
+):
+    base = fork.revision
+    database = cluster.get("Database", "shop", "shop")
+    # Production's workloads, with the image that this cluster has.
+    fork.edit("workloads/dev/kustomization.yaml", "../shop", "../prod")
+    fork.edit("workloads/prod/kustomization.yaml", "name: localhost/", "name: unused/")
+    fork.commit()
+    fork.refresh("workloads")
+    cluster.wait(database, lambda now: now["spec"]["deletionPolicy"] == "Retain")
+    fork.wait_settled("workloads")
+
+    fork.edit("workloads/shop/kustomization.yaml", "database.yaml, ")
+    fork.edit("apps/base/kustomization.yaml", "  - namespace.yaml  # wave 0\n")
+    (fork.folder / "charts/database-operator/generated/crds.yaml").write_text("items: []\n")
+    fork.commit()
+
+    def prune_skipped(name, kind):
+        def skipped(now):
+            result = now["status"]["operationState"]["syncResult"]
+            found = {each["status"] for each in result["resources"] if each["kind"] == kind}
+            return result["revision"] == fork.revision and found == {"PruneSkipped"}
+
+        cluster.wait(fork.refresh(name), skipped, SLOW)
+
+    workloads = fork.refresh("workloads")
+    prune_skipped("finalizers", "Namespace")
+    prune_skipped("database-operator", "CustomResourceDefinition")
+    cluster.wait(workloads, lambda now: "confirm" in now["status"]["operationState"]["message"])
+    for obj in (
+        cluster.read(database),
+        cluster.get("Namespace", NAMESPACE),
+        cluster.get("CustomResourceDefinition", "databases.database.example.com"),
+    ):
+        assert "deletionTimestamp" not in obj["metadata"]
+    assert {"database", "role"} <= backends.holding("shop")
+
+    # Back out as `git revert` and `argocd app terminate-op` would.
+    fork.git("checkout", base, "--", ".")
+    fork.commit()
+    cluster.patch(workloads, {"status": {"operationState": {"phase": "Terminating"}}})
+    for name in ("workloads", "database-operator", "finalizers"):
+        fork.refresh(name)
+    cluster.wait(database, lambda now: now["spec"]["deletionPolicy"] == "Delete", SLOW)
+    fork.wait_settled(*APPLICATIONS)
+
+
+def test_deleting_the_root_leaks_nothing_and_leaves_nothing_stuck(cluster, fork, backends):
+    # The demo servers go too, and their data with them. This pause is the moment to judge.
+    pause = {"op": "add", "path": "/metadata/finalizers/-", "value": "example.com/pause"}
+    held = [cluster.patch(cluster.get(kind, "default"), [pause]) for kind in BACKENDS]
+    root = fork.app("finalizers")
+    assert backends.holding("shop") == EVERYWHERE | {"exit"}
+
+    cluster.delete(root)
+
+    for obj in held:
+        cluster.wait(obj, lambda now: now["metadata"]["finalizers"] == [pause["value"]], SLOW)
+    assert not fork.app("workloads")
+    assert not any("deletionTimestamp" in fork.app(name)["metadata"] for name in OPERATORS)
+    assert backends.contents() == set()
+    for obj in held:
+        cluster.patch(obj, {"metadata": {"finalizers": None}})
+
+    cluster.wait_gone(root, SLOW)
+    for kind in ("Application", *KINDS, *BACKENDS):
+        assert cluster.list(kind) == []
+    for kind in ("Deployment", "Secret"):
+        assert cluster.list(kind, NAMESPACE) == []
+    assert cluster.leftovers() == []
+    assert not any(cluster.get("Namespace", name) for name in ("shop", "storefront", "blog"))
+    assert cluster.get("Namespace", NAMESPACE)["status"]["phase"] == "Active"
