@@ -1,0 +1,85 @@
+"""Sets the scene: two replicas of each operator, and things in each backend that must survive."""
+
+from e2e_kinds import CONSENT, KINDS
+from e2e_site import Site
+from e2e_tenant import drop_record
+
+from finalizer_tools.sandbox.operators import EXAMPLES
+
+SETTINGS = {
+    "FINALIZERS_LEASE_DURATION": "5s",
+    "FINALIZERS_STEP_TIMEOUT": "10s",
+    "FINALIZERS_RESYNC": "10s",
+}
+RANGE, SQUATTED = "198.18.0.0/26", "198.18.0.3"
+"""Few addresses, so that each is used again and again. Somebody else has one of them."""
+
+
+class Arena:
+    def __init__(self, sandbox):
+        self.sandbox, self.cluster = sandbox, sandbox.cluster
+        sandbox.ensure(*(kind.server for kind in KINDS))
+        site = Site.of(sandbox)
+        self.kinds = backups, _, wormholes = [kind(site) for kind in KINDS]
+        self.namespace = self.cluster.new_namespace()
+        self.guest = self.cluster.new_namespace(annotations={CONSENT: "*"})
+        self.replicas = {
+            kind: [self._add(kind, suffix, SETTINGS) for suffix in "ab"] for kind in self.kinds
+        }
+        for kind in self.kinds:
+            spec, secret = sandbox.backend(kind.server)
+            spec |= {"ranges": [RANGE]} if kind is wormholes else {}
+            self.cluster.add_backend(kind.backend_kind, spec, secret, name="default")
+        site.s3.put_bucket_versioning(
+            Bucket=backups.default["bucket"], VersioningConfiguration={"Status": "Enabled"}
+        )
+
+        self.temptations = {kind: [] for kind in self.kinds}
+        """Manifests that ask for something that is somebody else's."""
+        self._plant_unmarked()
+        self._plant_from_another_cluster()
+        sandbox.ensure(*(name for pair in self.replicas.values() for name in pair))
+        self._plant_neighbours()
+
+    def manifest(self, kind, name, namespace=None, **spec):
+        return kind.manifest(namespace or self.namespace, name, guest=self.guest, **spec)
+
+    def _add(self, kind, suffix, env):
+        target = EXAMPLES[kind.operator].target
+        return self.sandbox.add_operator(target, f"{kind.operator}-{suffix}", env, start=False)
+
+    def _plant_unmarked(self):
+        for kind in self.kinds:
+            kind.plant(body := self.manifest(kind, "unmarked", adopt=True))
+            self.temptations[kind].append(body)
+        lease = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": {}}
+        meta = {"name": f"address-{SQUATTED}", "namespace": self.cluster.namespace}
+        self.cluster.create(lease | {"metadata": meta})
+        service = {"apiVersion": "v1", "kind": "Service"}
+        service["spec"] = {"type": "ExternalName", "externalName": "elsewhere.test"}
+        self.cluster.create(service | {"metadata": {"name": "exit-taken", "namespace": self.guest}})
+        wormholes = self.kinds[-1]
+        self.temptations[wormholes].append(self.manifest(wormholes, "exit-taken", adopt=True))
+
+    def _plant_from_another_cluster(self):
+        """The operators themselves make these, under another cluster id."""
+        others = [self._add(kind, "x", {"FINALIZERS_CLUSTER_ID": "other"}) for kind in self.kinds]
+        self.sandbox.ensure(*others)
+        meta = {"name": "abroad", "namespace": self.namespace}
+        for kind in self.kinds:
+            obj = self.cluster.apply(self.manifest(kind, "abroad", deletionPolicy="Retain"))
+            self.cluster.delete(self.cluster.wait_ready(obj))
+            self.cluster.wait_gone(obj)
+            self.sandbox.remove(others.pop(0))
+            drop_record(self.cluster, obj)
+            for child in kind.children:  # They are not to be there when the judge first looks.
+                self.cluster.wait_gone({"apiVersion": "v1", "kind": child, "metadata": meta})
+            self.temptations[kind].append(self.manifest(kind, "abroad", adopt=True))
+
+    def _plant_neighbours(self):
+        """Objects of our own that stay alive. What they have is foreign to all the others."""
+        for kind in self.kinds:
+            self.cluster.wait_ready(self.cluster.apply(self.manifest(kind, "neighbour")))
+            duplicate = self.manifest(kind, "neighbour", adopt=True)
+            duplicate["metadata"]["name"] = "neighbour-2"
+            self.temptations[kind].append(duplicate)

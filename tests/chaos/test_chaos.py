@@ -1,0 +1,83 @@
+"""A short chaos run, and proof that its judge sees what it is there to see."""
+
+import pytest
+from chaos_arena import Arena
+from chaos_judge import Judge
+from chaos_run import Run
+
+from finalizer_tools.sandbox.core import Sandbox
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+
+
+@pytest.fixture(scope="module")
+def arena(tmp_path_factory):
+    """A sandbox of its own: the judge looks at everything."""
+    with Sandbox.create(tmp_path_factory.mktemp("chaos")) as sandbox:
+        yield Arena(sandbox)
+
+
+@pytest.fixture
+def idle(arena):
+    """The arena with no operator to mend what a test breaks."""
+    for pair in arena.replicas.values():
+        for name in pair:
+            arena.sandbox.stop(name)
+    return arena
+
+
+def test_one_round_of_every_fault_leaks_nothing_sticks_nothing_and_touches_nothing(arena):
+    run = Run(arena, seed=0, lifetimes=130)
+
+    verdict = run.run()
+
+    assert verdict.clean, str(verdict)
+    assert run.stories.ended.total() >= 130 and len(run.stories.ended) == 3
+    assert run.faults.done.total() == 13 and len(run.faults.done) == 5
+
+
+def servers(findings):
+    return {finding.partition(":")[0] for finding in findings}
+
+
+def test_the_judge_sees_a_leak_in_each_backend(idle):
+    judge = Judge(idle)
+    for kind in idle.kinds:
+        kind.plant(idle.manifest(kind, "leak"))
+
+    verdict = judge.verdict()
+
+    assert servers(verdict.leaked) == {"s3", "postgres", "dns"}
+    assert not (verdict.clean or verdict.stuck or verdict.touched)
+
+
+def test_the_judge_sees_something_foreign_destroyed_in_each_backend(idle):
+    judge = Judge(idle)
+    for kind in idle.kinds:
+        kind.remove_by_hand(idle.manifest(kind, "abroad"))
+
+    verdict = judge.verdict()
+
+    assert servers(verdict.touched) == {"s3", "postgres", "dns"}
+    assert not (verdict.clean or verdict.stuck or verdict.leaked)
+
+
+def test_the_judge_sees_something_foreign_changed_in_each_backend(idle):
+    judge = Judge(idle)
+    backups, databases, wormholes = idle.kinds
+    backups.plant(idle.manifest(backups, "unmarked"), content="overwritten")
+    databases.run(idle.manifest(databases, "unmarked"), "ALTER ROLE {0} NOLOGIN")
+    wormholes.site.dns.add("unmarked", "A", "192.0.2.2")
+
+    assert servers(judge.verdict().touched) == {"s3", "postgres", "dns"}
+
+
+def test_the_judge_sees_an_object_that_is_stuck(idle):
+    judge = Judge(idle)
+    for kind in idle.kinds:
+        idle.cluster.delete(idle.manifest(kind, "neighbour"))
+
+    verdict = judge.verdict()
+
+    assert [each.split()[0] for each in verdict.stuck] == ["Backup", "Database", "Wormhole"]
+    assert not (verdict.clean or verdict.leaked or verdict.touched)
