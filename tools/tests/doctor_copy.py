@@ -17,8 +17,7 @@ from finalizers import (
     Resource,
 )
 from finalizers.leftovers import Leftover
-from finalizers.manifests import crds
-from finalizers.runtime.leader import CLUSTER_ID
+from finalizers.manifests import CLUSTER_ID, crds
 
 HOLD = Hold(kind="topic", name="orders", command="brokerctl delete orders")
 

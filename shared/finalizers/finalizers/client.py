@@ -6,10 +6,12 @@ import ssl
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 import aiohttp
+import yaml
 from pydantic_core import from_json, to_json
 
 Body = dict[str, Any]
@@ -94,6 +96,7 @@ class Client:
         if not kubeconfig and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
             config.load_incluster_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
         else:
+            context = context or _current_context(kubeconfig or "")
             await config.load_kube_config(  # type: ignore[no-untyped-call]
                 kubeconfig, context, client_configuration=configuration, persist_config=False
             )
@@ -220,6 +223,13 @@ class Client:
         except ApiError as error:
             if error.status not in (404, 409) or await self.reread(resource, body) is not None:
                 raise
+
+
+def _current_context(kubeconfig: str) -> str | None:
+    """Of several files, kubectl obeys the first to name one. The library would take the last."""
+    paths = (Path(each).expanduser() for each in kubeconfig.split(os.pathsep))
+    files = (yaml.safe_load(path.read_bytes()) or {} for path in paths if path.is_file())
+    return next(filter(None, (file.get("current-context") for file in files)), None)
 
 
 def _session(configuration: Any, *middlewares: Any) -> aiohttp.ClientSession:

@@ -11,6 +11,8 @@ FINALIZERS = "finalizers.example.com/finalizers"
 """On a managed kind's CRD: the finalizer's name, then its earlier ones, with commas between."""
 BACKEND = "finalizers.example.com/backend"
 """On a managed kind's CRD: `<spec field>=<the backend's CRD>`."""
+CLUSTER_ID = "finalizers.example.com/cluster-id"
+"""On the operator's Lease: the cluster id in its marks."""
 
 _RBAC = "rbac.authorization.k8s.io"
 

@@ -46,6 +46,18 @@ def test_switching_to_retain_ends_a_stuck_deletion(cluster, shelf):
     assert (states(shelf), shelf.files()) == ({"one": "Retained"}, ["one"])
 
 
+def test_switching_to_retain_during_one_step_stops_the_next(cluster, shelf):
+    widget = shelf.ready()
+    shelf.fault("unpack", "hang")
+    cluster.delete(widget)
+    eventually(lambda: shelf.calls("unpack"))
+    cluster.patch(widget, {"spec": {"deletionPolicy": "Retain"}})
+    shelf.ready("witness")  # The watch has got this far.
+    shelf.mend()
+    cluster.wait_gone(widget)
+    assert (states(shelf), shelf.files()) == ({"one": "Retained"}, ["one", "witness"])
+
+
 def test_a_deferred_cleanup_says_why_it_waits_and_finishes_after_a_restart(sandbox, cluster, shelf):
     widget = shelf.ready(cleanupTimeout="1s")
     shelf.fault("remove-file", "blocked")

@@ -48,6 +48,22 @@ def test_a_missing_kubeconfig_is_named(tmp_path):
     assert "kubeconfig" in refusal(KUBECONFIG=tmp_path / "absent")
 
 
+def test_a_broken_kubeconfig_is_not_quoted(tmp_path):
+    (tmp_path / "config").write_text('token: "hunter2\n')
+    assert refusal(KUBECONFIG=tmp_path / "config").endswith("it is not YAML")
+
+
+def test_of_several_kubeconfigs_the_first_chooses_the_cluster(sandbox, tmp_path):
+    other = {
+        "current-context": "other",
+        "contexts": [{"name": "other", "context": {"cluster": "other"}}],
+        "clusters": [{"name": "other", "cluster": {"server": sandbox.url("etcd")}}],
+    }
+    (tmp_path / "other").write_text(yaml.safe_dump(other))
+    both = f"{sandbox.kubeconfig}:{tmp_path / 'other'}"
+    assert "is not installed" in refusal(program=UNINSTALLED, KUBECONFIG=both)
+
+
 def test_a_missing_crd_is_named(sandbox):
     line = refusal(program=UNINSTALLED, KUBECONFIG=sandbox.kubeconfig)
     assert "the CRD gadgets.gadgets.test is not installed" in line

@@ -9,9 +9,7 @@ from finalizer_tools.doctor.output import age
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.errors import Failure
 from finalizers.client import CRDS, LEASES, Body, Resource
-from finalizers.manifests import BACKEND, FINALIZERS
-
-CLUSTER_ID = "finalizers.example.com/cluster-id"
+from finalizers.manifests import BACKEND, CLUSTER_ID, FINALIZERS
 
 
 @dataclass(frozen=True)

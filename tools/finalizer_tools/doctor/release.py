@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from finalizer_tools.doctor import foreign, known
 from finalizer_tools.doctor.item import PODS, Item
 from finalizer_tools.doctor.operators import (
-    CLUSTER_ID,
     Operator,
     holds_of,
     home,
@@ -19,6 +18,7 @@ from finalizer_tools.doctor.users import content_finalizers, users_of
 from finalizer_tools.errors import Failure
 from finalizers.client import CONFIGMAPS, NAMESPACES, ApiError, Body
 from finalizers.leftovers import Leftover, record_name
+from finalizers.manifests import CLUSTER_ID
 from finalizers.models import Hold
 from finalizers.owner import Owner
 

@@ -61,6 +61,7 @@ class Entry:
     held_since: datetime | None = None
     """Its deletionTimestamp, while our finalizer holds it."""
     seen_terminating_at: float = 0
+    retain: bool = False
     removed: list[str] = field(default_factory=list)
     """For the audit line: cleanup can take several passes."""
 
@@ -127,6 +128,7 @@ class Index:
             entry.uid, entry.failures, entry.held_since, entry.removed = meta["uid"], 0, None, []
         entry.version, entry.gone = int(meta["resourceVersion"]), False
         entry.seen, entry.needs_us = fingerprint(body), now_in is not Phase.DONE
+        entry.retain = body["spec"].get("deletionPolicy") == "Retain"
         entry.backend = backend_of(self._controller, body)
         entry.uses_backend = uses_backend(self._controller, body)
         if now_in is not Phase.FINALIZE:

@@ -7,6 +7,8 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+import yaml
+
 from finalizers.client import Client
 from finalizers.controller import Controller
 from finalizers.runtime import startup
@@ -39,7 +41,9 @@ async def run(controller: Controller[Any], settings: Settings) -> None:
             client = await stack.enter_async_context(Client.connect())
         except Exception as error:
             path = os.environ.get("KUBECONFIG", "~/.kube/config")
-            raise CannotStart(f"cannot load the kubeconfig {path}: {error}") from None
+            # A parser's message quotes the line, which may hold a token.
+            cause = "it is not YAML" if isinstance(error, yaml.YAMLError) else error
+            raise CannotStart(f"cannot load the kubeconfig {path}: {cause}") from None
         cluster_id = await startup.check(controller, client, settings)
         leader = Leader(client, resource.name, settings, cluster_id)
         probes = Probes(settings, leader, telemetry)

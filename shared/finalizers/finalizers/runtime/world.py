@@ -20,7 +20,7 @@ from finalizers.runtime.queue import Key
 from finalizers.runtime.records import Records, key_of
 from finalizers.runtime.telemetry import Telemetry
 from finalizers.settings import Settings
-from finalizers.steps import Step
+from finalizers.steps import Step, Wait
 
 Line = dict[str, Any]
 """The fields of a pass's log line."""
@@ -96,6 +96,9 @@ class World:
         with link.in_use() if link else nullcontext():
             for step in steps:
                 name = f"{group}.{step.name}" if group else step.name
+                if group and self._switched_to_retain(ctx.owner):
+                    stop = Stop.of(step.name, Wait(0, "Retaining", "the policy is now Retain"))
+                    break
                 try:
                     skip = step.when is not None and not step.when(ctx)
                 except Exception as error:
@@ -114,6 +117,11 @@ class World:
         if stop and stop.outcome == "unreachable" and link and link.down is None:
             self.wake(Key("backend", link.backend.metadata.name))  # Is it down for everyone?
         return stop
+
+    def _switched_to_retain(self, owner: Owner) -> bool:
+        """A step can hang for a minute. Whoever asks meanwhile must not lose data to the next."""
+        entry = self.index.get(key_of(owner))
+        return bool(entry and entry.uid == owner.uid and entry.held_since and entry.retain)
 
     async def _run_one(
         self, step: Step[Any], name: str, ctx: Context[Any], link: Link | None, until: float
