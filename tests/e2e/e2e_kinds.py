@@ -153,13 +153,19 @@ class Wormholes(Kind):
         return {"hostname": name, "selector": {"app": "shop"}, "ports": ports, "exits": [guest]}
 
     def things(self):
-        things = {}
+        things = self._states()
         for record in self.site.dns.records():
             things.setdefault(f"{record.type} {record.name}", []).append(record.value)
-        for thing, body in self._objects().items():
-            meta = body["metadata"]
-            things[thing] = (meta["uid"], meta.get("annotations"), body["spec"])
         return things
+
+    def found(self, obj):
+        """By lookups, because a deployed zone may deny transfers."""
+        name, hostname = obj["metadata"]["name"], obj["spec"]["hostname"]
+        found = {thing: state for thing, state in self._states().items() if name in thing}
+        for type, where in [("A", hostname), ("TXT", f"_owner.{hostname}")]:
+            if values := self.site.dns.lookup(where, type):
+                found[f"{type} {where}"] = values
+        return found
 
     def plant(self, obj):
         self.site.dns.add(obj["spec"]["hostname"], "A", "192.0.2.1")
@@ -171,6 +177,12 @@ class Wormholes(Kind):
         for thing, body in self._objects().items():
             if obj["metadata"]["name"] in thing:
                 self.cluster.delete(body)
+
+    def _states(self):
+        return {
+            thing: (body["metadata"]["uid"], body["metadata"].get("annotations"), body["spec"])
+            for thing, body in self._objects().items()
+        }
 
     def _objects(self):
         """Address Leases and exits: in the cluster, but out of the garbage collector's reach."""
