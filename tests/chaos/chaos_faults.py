@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from e2e_kinds import Kind
 
 AT_ONCE = 3
+MANAGER = "controller-manager"
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def deal(rng, kinds):
 class Faults:
     def __init__(self, arena, rng, say):
         self._sandbox, self._cluster, self._say = arena.sandbox, arena.cluster, say
-        self._replicas = [name for pair in arena.replicas.values() for name in pair]
+        self._clients = [MANAGER, *(name for pair in arena.replicas.values() for name in pair)]
         self._deck = deal(rng, arena.kinds)
         self._ends = {}
         """When each broken component is to be mended."""
@@ -65,10 +66,10 @@ class Faults:
             if sandbox.state(name) == "paused":
                 sandbox.resume(name)
             self._starting.add(name)
-        for name in {*self._replicas, *self._starting} - self._ends.keys():
+        for name in {*self._clients, *self._starting} - self._ends.keys():
             if sandbox.state(name) == "stopped":
-                # An operator refuses to start without the API server.
-                if self.api_is_up or name not in self._replicas:
+                # They refuse to start without the API server.
+                if self.api_is_up or name not in self._clients:
                     self._say(f"start {name}")
                     sandbox.start(name, wait=False)
                     self._starting.add(name)
@@ -85,6 +86,10 @@ class Faults:
             if self._sandbox.state(name) != "running":
                 return
             self._say(f"{fault.action} {name} for {fault.seconds:.1f} s")
+            if name == "apiserver":
+                # An API server that is not ready leaves CRDs out of discovery. A controller manager
+                # that saw that would finish namespaces without deleting our objects in them.
+                self._sandbox.kill(MANAGER)
             getattr(self._sandbox, fault.action)(name)
             self._ends[name] = time.monotonic() + fault.seconds
             self.done[self.due.popleft().name] += 1
