@@ -1,0 +1,1 @@
+"""`finalizers new`: a standalone project for an operator of your own."""

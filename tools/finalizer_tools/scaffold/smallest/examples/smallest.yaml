@@ -1,0 +1,6 @@
+apiVersion: smallest.example.com/v1alpha1
+kind: Smallest
+metadata:
+  name: demo
+spec:
+  directory: demo
