@@ -98,11 +98,11 @@ class Context(Generic[T, B, S]):
 
 
 @dataclass(frozen=True)
-class Sweep(Generic[B]):
+class Sweep(Generic[B, S]):
     """What a controller's `sweep` is given, once for each backend."""
 
     client: Client
-    settings: Settings
+    settings: S
     backend: B
     backend_name: str
 

@@ -63,15 +63,18 @@ class Controller(Generic[T]):
     earlier_finalizers: Sequence[str] = ()
     """Names that earlier releases used: migrated on live objects, honoured on terminating ones."""
     backends: Backends | None = None
-    sweep: Callable[[Sweep[Any]], AsyncIterator[Found]] | None = None
+    sweep: Callable[[Sweep[Any, Any]], AsyncIterator[Found]] | None = None
     """Yields every mark on a backend. The helper works out which have lost their object."""
     permissions: Sequence[Permission] | Callable[[Any], Sequence[Permission]] = ()
     """A list, or a function from the settings to one."""
     settings: type[Settings] = Settings
+    name: str = ""
+    """Of the operator's command, ServiceAccount and roles. The default is `<kind>-operator`."""
 
     def __post_init__(self) -> None:
         name = check_name(self.finalizer or f"{self.kind.resource.group}/cleanup")
         object.__setattr__(self, "finalizer", name)
+        object.__setattr__(self, "name", self.name or f"{self.kind.resource.kind.lower()}-operator")
         # An earlier name may be unqualified: leaving one behind is a good reason to migrate.
         if isinstance(self.earlier_finalizers, str):
             raise ValueError("earlier_finalizers must be a list of names, not one string")
@@ -88,11 +91,6 @@ class Controller(Generic[T]):
     @property
     def _spec_fields(self) -> dict[str, FieldInfo]:
         return cast(type[Model], self.kind.model_fields["spec"].annotation).model_fields
-
-    @property
-    def name(self) -> str:
-        """The name of the operator's command, ServiceAccount and roles."""
-        return f"{self.kind.resource.kind.lower()}-operator"
 
     @cached_property
     def backend_field(self) -> str:

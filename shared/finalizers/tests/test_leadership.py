@@ -1,12 +1,21 @@
 """Two replicas, one at work."""
 
+import asyncio
 import threading
+import time
+from dataclasses import replace
 from datetime import datetime
 
 import pytest
 from widget_support import OPERATOR, fetch
+from widgets import controller
 
 from finalizer_tools.testing import eventually
+from finalizers import Client, Group, Settings
+from finalizers.runtime.leader import Leader, NotLeader
+from finalizers.runtime.queue import Key
+from finalizers.runtime.reconciler import Reconciler
+from finalizers.runtime.world import World
 
 SETTINGS = {"lease_duration": "4s"}
 STANDBY = "widget-standby"
@@ -66,19 +75,16 @@ def test_sigterm_lets_a_step_finish_and_then_hands_over_at_once(sandbox, cluster
     wait_leader(cluster, STANDBY)  # An hour before the Lease would have run out.
 
 
-@pytest.mark.parametrize("frozen_in", ["unpack", "remove-file"])
-def test_a_frozen_leader_starts_no_step_and_no_write_when_it_wakes(
-    sandbox, cluster, shelf, frozen_in
-):
+def test_a_frozen_leader_starts_no_step_when_it_wakes(sandbox, cluster, shelf):
     widget = shelf.ready()
-    shelf.fault(frozen_in, "hang")
+    shelf.fault("unpack", "hang")
     cluster.delete(widget)
-    eventually(lambda: shelf.calls(frozen_in))
+    eventually(lambda: shelf.calls("unpack"))
     sandbox.pause(OPERATOR)
     sandbox.add_operator("widgets:controller", STANDBY, {"FINALIZERS_LEASE_DURATION": "1h"})
     try:
         # The new leader hangs in the same step and is frozen too, so what follows is the old one's.
-        eventually(lambda: len(shelf.calls(frozen_in)) == 2)
+        eventually(lambda: len(shelf.calls("unpack")) == 2)
         sandbox.pause(STANDBY)
         before, losses = shelf.calls("remove-file"), sandbox.logs(OPERATOR).count("lost the Lease")
         shelf.mend()
@@ -90,6 +96,30 @@ def test_a_frozen_leader_starts_no_step_and_no_write_when_it_wakes(
         cluster.wait_gone(widget)
     finally:
         sandbox.remove(STANDBY)
+
+
+def test_a_leader_whose_time_runs_out_in_the_last_step_makes_no_write(sandbox, cluster, shelf):
+    """In a real process this races with the leader noticing, so one pass is run by itself."""
+    widget = shelf.ready()
+    sandbox.stop(OPERATOR)
+    cluster.delete(widget)
+    terminating, settings = cluster.read(widget), Settings(lease_duration=2)
+
+    async def freeze(ctx):
+        time.sleep(2)  # Blocks the whole event loop, as a freeze does.
+
+    async def one_pass():
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            leader = Leader(client, "widgets.widgets.test", settings, "any")
+            frozen = replace(controller, finalize=Group("scrap", [freeze]))
+            world = World(frozen, client, settings, "any", fence=leader.check)
+            await world.link(shelf.name)
+            await leader.acquire()
+            with pytest.raises(NotLeader):
+                await Reconciler(world).reconcile(Key("object", "one", shelf.namespace))
+
+    asyncio.run(one_pass())
+    assert cluster.read(widget) == terminating
 
 
 def test_an_api_server_outage_fails_readiness_but_not_liveness(sandbox, cluster, shelf):

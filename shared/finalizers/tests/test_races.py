@@ -163,11 +163,15 @@ def test_a_delete_that_overtakes_our_finalizer_leaks_nothing(sandbox, cluster, s
         deleting = threading.Thread(target=cluster.delete, args=[widget])
         deleting.start()
         assert arrived.wait(30)
+        shelf.fault("make-file", "hang")
         sandbox.resume(OPERATOR)
-        assert cluster.wait_ready(widget)["metadata"]["finalizers"] == [FINALIZER]
+        eventually(lambda: shelf.calls("make-file"))
+        assert cluster.read(widget)["metadata"]["finalizers"] == [FINALIZER]
         go.set()
         deleting.join()
     cluster.wait_gone(widget)
+    eventually(shelf.records, timeout=30)  # While the pass that will make the file still runs.
+    shelf.mend()
     eventually(lambda: [each["state"] for each in shelf.records()] == ["Retained"] * len(left))
     assert eventually(lambda: shelf.files() == left)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 
 class Key(NamedTuple):
-    what: Literal["object", "backend", "secret", "sweep"]
+    what: Literal["object", "bypassed", "backend", "secret", "sweep"]
     name: str
     namespace: str = ""
 

@@ -44,7 +44,6 @@ class Reconciler:
         entry = world.index.entry(key)
         entry.running = True
         try:
-            await self._finalizer.record_bypassed(key)
             with world.log_line(key) as line:
                 stop, delays = await self._object(entry, line)
             unsettled = stop is not None

@@ -12,7 +12,9 @@ from finalizers.client import CONFIGMAPS, NAMESPACES, SECRETS, Body, Client
 from finalizers.controller import Controller
 from finalizers.leftovers import LABEL
 from finalizers.lifecycle import Phase, Stop, phase
+from finalizers.runtime.finalize import Finalizer
 from finalizers.runtime.index import key_of
+from finalizers.runtime.leader import NotLeader
 from finalizers.runtime.protection import Protection
 from finalizers.runtime.queue import Key, Queue
 from finalizers.runtime.reconciler import Reconciler
@@ -45,7 +47,7 @@ class Term:
             fence=fence,
             telemetry=telemetry,
         )
-        self._reconciler = Reconciler(world)
+        self._reconciler, self._finalizer = Reconciler(world), Finalizer(world)
         self._sweeping: set[str] = set()
         self._tasks: list[asyncio.Task[None]] = []
         home = settings.namespace
@@ -85,7 +87,9 @@ class Term:
         # may be provisioning for that object now, and it never gets a deletionTimestamp.
         if phase(world.controller, body) is Phase.RUN:
             world.bypassed.setdefault(key, []).append(body)
-        if key in world.bypassed or world.records.deferred(key):
+            # A key of its own: the record must not wait for that pass, which we may not outlive.
+            self.queue.add(key._replace(what="bypassed"))
+        if world.records.deferred(key):
             self.queue.add(key)
 
     def _backend_of(self, key: Key) -> str | None:
@@ -99,6 +103,8 @@ class Term:
 
         A key changes lanes if its backend becomes known while it waits, as at start-up.
         """
+        if key.what == "bypassed":
+            return key.what
         if key.what != "object":
             return f"{key.what} {key.name}"
         backend, links = self._backend_of(key), self.world.links
@@ -110,6 +116,10 @@ class Term:
                 if self._lane(key) == "objects" and await self._finds_backend(key):
                     return 0  # It has a lane of its own now.
                 return await self._reconciler.reconcile(key)
+            if key.what == "bypassed":
+                await self._finalizer.record_bypassed(key := key._replace(what="object"))
+                self.queue.add(key)
+                return None
             if key.what == "secret":
                 return await self._protection.secret(key.name)
             if key.what == "backend":
@@ -118,6 +128,8 @@ class Term:
             if (delay := await sweep(self.world, key.name)) is None:
                 self._sweeping.discard(key.name)
             return delay
+        except NotLeader:
+            raise asyncio.CancelledError from None  # The term is over, and so is this worker.
         except Exception as error:
             with self.world.log_line(key, key.what) as line:
                 line |= {"result": "error", "error": Stop.of("", error).message}
