@@ -39,6 +39,9 @@ settings:
 
 # More variables for the container, such as OTEL_EXPORTER_OTLP_ENDPOINT.
 env: []
+# More volumes for the replicas, and where they are mounted.
+volumes: []
+volumeMounts: []
 
 # One leads and the others stand by.
 replicas: 2

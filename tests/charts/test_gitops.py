@@ -90,7 +90,7 @@ def test_everything_renders_within_the_project_with_its_guards(overlay, charts, 
         if kind == "CustomResourceDefinition" or meta["name"] == "finalizers-system":
             assert options(each) == {"Prune=false", "Delete=false"}
         elif kind == "Application" and meta["name"] != "workloads":
-            assert options(each) == {"Prune=confirm"}
+            assert options(each) == {"Prune=false"}
         elif kind in ("Database", "Namespace") and overlay == "prod":
             assert options(each) == {"Prune=confirm", "Delete=confirm"}
 

@@ -128,6 +128,18 @@ def test_the_parts_can_be_switched_off(charts):
     assert default - less == {"Job", "CustomResourceDefinition", "PodDisruptionBudget"}
 
 
+def test_extra_variables_and_volumes_reach_the_replicas(charts):
+    extra = {
+        "env": [{"name": "ROOT", "value": "/data"}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    flags = [f"--set-json={key}={json.dumps(value)}" for key, value in extra.items()]
+    deployment = only(render(charts / "database-operator", *flags), "Deployment")
+    pod = deployment["spec"]["template"]["spec"]
+    assert {key: (pod | pod["containers"][0])[key][-1:] for key in extra} == extra
+
+
 def test_the_service_and_the_budget_select_the_replicas_and_not_the_hooks(charts):
     objects = render(charts / "database-operator", "--set", EVERY_OPTION)
     service = only(objects, "Service")

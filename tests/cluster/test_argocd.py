@@ -164,17 +164,17 @@ def test_a_prune_takes_no_crd_no_operator_namespace_and_no_production_database(
     (fork.folder / "charts/database-operator/generated/crds.yaml").write_text("items: []\n")
     fork.commit()
 
-    def prune_skipped(name, kind):
-        def skipped(now):
-            result = now["status"]["operationState"]["syncResult"]
-            found = {each["status"] for each in result["resources"] if each["kind"] == kind}
-            return result["revision"] == fork.revision and found == {"PruneSkipped"}
-
-        cluster.wait(fork.refresh(name), skipped, SLOW)
+    def namespace_is_spared(root):
+        result = root["status"]["operationState"]["syncResult"]
+        found = {each["status"] for each in result["resources"] if each["kind"] == "Namespace"}
+        return result["revision"] == fork.revision and found == {"PruneSkipped"}
 
     workloads = fork.refresh("workloads")
-    prune_skipped("finalizers", "Namespace")
-    prune_skipped("database-operator", "CustomResourceDefinition")
+    cluster.wait(fork.refresh("finalizers"), namespace_is_spared, SLOW)
+    # Argo CD 3.4 forgets a CRD that leaves git, so it does not even get as far as the annotation.
+    operator = fork.refresh("database-operator")["status"]
+    assert operator["sync"]["status"] == "Synced"
+    assert "CustomResourceDefinition" not in {each["kind"] for each in operator["resources"]}
     cluster.wait(workloads, lambda now: "confirm" in now["status"]["operationState"]["message"])
     for obj in (
         cluster.read(database),

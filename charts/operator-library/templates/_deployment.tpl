@@ -30,6 +30,9 @@ spec:
       volumes:
         # Some client libraries take a CA bundle only as a file.
         - {name: tmp, emptyDir: {sizeLimit: 64Mi}}
+        {{- range .Values.volumes }}
+        - {{ toJson . }}
+        {{- end }}
       containers:
         - name: operator
           {{- include "operator.container" . | nindent 10 }}
@@ -40,6 +43,9 @@ spec:
             {{- include "operator.env" . | nindent 12 }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- range .Values.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           startupProbe:

@@ -4,8 +4,9 @@ metadata:
   name: any
   annotations:
     argocd.argoproj.io/sync-wave: "1"
-    # Objects whose operator was pruned could never finish deleting.
-    argocd.argoproj.io/sync-options: Prune=confirm
+    # Objects whose operator was pruned could never finish deleting. Not Prune=confirm: that would
+    # also hold up the root's deletion.
+    argocd.argoproj.io/sync-options: Prune=false
 spec:
   destination:
     namespace: finalizers-system
@@ -17,3 +18,6 @@ spec:
         crds:
           annotations:
             argocd.argoproj.io/sync-options: Prune=false,Delete=false
+            # Argo CD can keep a new CRD at Progressing or Degraded until its next poll. The operator
+            # is not ready until its CRDs are served, so the wave still waits for them.
+            argocd.argoproj.io/ignore-healthcheck: "true"

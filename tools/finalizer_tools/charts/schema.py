@@ -41,6 +41,8 @@ def values_schema(own_settings: dict[str, Body]) -> Body:
         # A list that decides RBAC rules must be the same for the chart and for the operator.
         settings=settings | {"required": [k for k, v in own_settings.items() if "minItems" in v]},
         env=_OBJECTS,
+        volumes=_OBJECTS,
+        volumeMounts=_OBJECTS,
         replicas=_COUNT,
         disruptionBudget=_only(enabled=_BOOLEAN),
         terminationGracePeriodSeconds=_COUNT,
