@@ -1,0 +1,10 @@
+from finalizers import Body, Client
+from lab.ledgers import create_table, drop_table, is_deleting
+
+
+async def reconcile(client: Client, ledger: Body) -> None:
+    """Called when a Ledger appears or changes, and again if it raises."""
+    if is_deleting(ledger):
+        await drop_table(ledger)
+    else:
+        await create_table(ledger)

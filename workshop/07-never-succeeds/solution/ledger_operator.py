@@ -1,0 +1,5 @@
+from finalizers import Controller, Group
+from lab.ledgers import Ledger
+from lab.steps import create_table, drop_table
+
+controller = Controller(Ledger, steps=[create_table], finalize=Group("cleanup", [drop_table]))

@@ -1,0 +1,5 @@
+apiVersion: workshop.example.com/v1
+kind: Ledger
+metadata:
+  name: sales
+spec: {}

@@ -1,0 +1,1 @@
+"""What runs the workshop. The exercises import `lab.ledgers` and `lab.steps`."""

@@ -1,0 +1,194 @@
+"""The workshop's own sandbox, and the learner's folder for one exercise."""
+
+import shlex
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from psycopg.sql import SQL, Identifier
+
+from finalizer_tools.errors import Failure
+from finalizer_tools.sandbox import environment
+from finalizer_tools.sandbox.core import Sandbox
+from finalizer_tools.sandbox.folder import Folder
+from finalizer_tools.testing import ClusterError, eventually
+from finalizers import Body, manifests
+from finalizers.leftovers import LABEL
+from lab import steps
+from lab.run import load
+
+OPERATORS = ("ledger-operator", "audit-operator")
+NAMESPACES = ("default", "reports", "checker")
+PATIENCE = 60
+"""Seconds to wait for something that should happen at once."""
+
+
+class Wrong(Exception):
+    """What a checker found."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise Wrong(otherwise)
+
+
+def soon(condition: Callable[[], object], timeout: float = PATIENCE) -> bool:
+    try:
+        return bool(eventually(condition, timeout))
+    except AssertionError:
+        return False
+
+
+def manifest(api_version: str, kind: str, name: str, spec: Body | None, **metadata: Any) -> Body:
+    body = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}}
+    return body if spec is None else body | {"spec": spec}
+
+
+def sandbox_path(root: Path) -> Path:
+    return root / "mine/.sandbox"
+
+
+def prepare(sandbox: Sandbox, root: Path) -> None:
+    """Install what the exercises need, and write the file that points a shell at it."""
+    sandbox.ensure("postgres", "controller-manager")
+    sandbox.install("database-operator")
+    sandbox.link("kubectl", "psql")
+    for name in set(OPERATORS) - set(sandbox.folder.read()["operators"]):
+        # No resync, which would repair what an exercise has the learner break.
+        env = _postgres_env(sandbox) | {"PYTHONPATH": str(root), "FINALIZERS_RESYNC": "24h"}
+        sandbox.add_operator("lab.steps:controller", name, env, start=False)
+    env = sandbox.env | {"PSQL_PAGER": "cat"}
+    exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
+    (root / "mine/env").touch(mode=0o600)
+    (root / "mine/env").write_text("".join(exports))
+
+
+def _postgres_env(sandbox: Sandbox) -> dict[str, str]:
+    return {name: value for name, value in sandbox.env.items() if name.startswith("PG")}
+
+
+class Bench:
+    def __init__(self, root: Path, number: int) -> None:
+        if not Folder(sandbox_path(root)).is_sandbox():
+            raise Failure("the workshop's sandbox is not up; run `make workshop-up`")
+        self.sandbox = Sandbox(sandbox_path(root))
+        self.cluster = self.sandbox.cluster
+        self.postgres_env = _postgres_env(self.sandbox)
+        self.number = number
+        self.folder = next(root.glob(f"{number:02}-*"))
+        self.mine = root / "mine" / str(number)
+
+    def end_outages(self) -> None:
+        self.sandbox.ensure("postgres", "controller-manager")
+
+    def file(self, name: str) -> Path:
+        if not (path := self.mine / name).is_file():
+            raise Failure(f"there is no {path}; run `make workshop-start N={self.number}`")
+        return path
+
+    def copy_starter(self) -> None:
+        """Files that the learner already has are kept."""
+        for file in self.folder.glob("starter/*.*"):
+            self.mine.mkdir(exist_ok=True)
+            if not (self.mine / file.name).exists():
+                shutil.copyfile(file, self.mine / file.name)
+
+    def run_operators(self) -> list[str]:
+        """Restart the learner's operators from their files. Returns their names."""
+        files = {name: self.mine / f"{name.replace('-', '_')}.py" for name in OPERATORS}
+        modules = {name: load(file) for name, file in files.items() if file.exists()}
+        self.kill_operators()
+        for name, module in modules.items():
+            if hasattr(module, "controller"):  # The CRD tells `kubectl finalizers` its names.
+                self.cluster.install_crd(manifests.crds(module.controller)[0])
+            component = self.sandbox.component(name)
+            command = component.command()
+            command.args = [*environment.PYTHON, "lab.run", files[name]]
+            component.process.log.unlink(missing_ok=True)
+            component.process.start(command)
+        return list(modules)
+
+    def kill_operators(self) -> None:
+        for name in OPERATORS:
+            self.sandbox.kill(name)
+
+    def sql(self, statement: str, *names: str, database: str = "postgres") -> list[Any]:
+        """Run a statement as the superuser, and return the first column of any result."""
+        with self.sandbox.connect(dbname=database) as connection:
+            cursor = connection.execute(SQL(statement).format(*map(Identifier, names)))
+            return [row[0] for row in cursor] if cursor.description else []
+
+    def relations(self, kinds: str = "rS") -> list[str]:
+        """The tables (r) and sequences (S) that Ledgers have made."""
+        return self.sql(
+            "SELECT relname FROM pg_class WHERE relname ~ '^(ledger|audit)_'"
+            f" AND relkind::text ~ '[{kinds}]' ORDER BY 1"
+        )
+
+    def tenants(self) -> list[str]:
+        """The databases and roles that were not there when PostgreSQL started."""
+        return self.sql(
+            "SELECT 'database ' || datname FROM pg_database"
+            " WHERE datname !~ '^(postgres|template.)$'"
+            " UNION SELECT 'role ' || rolname FROM pg_roles"
+            " WHERE NOT rolsuper AND rolname !~ '^(pg_|finalizers_admin$)' ORDER BY 1"
+        )
+
+    def database(self, name: str, **metadata: Any) -> Body:
+        """A Ready Database, from the real operator."""
+        self.sandbox.ensure("database-operator")
+        spec = {"server": "default", "name": name}
+        body = manifest("database.example.com/v1alpha1", "Database", name, spec, **metadata)
+        return self.cluster.wait_ready(self.cluster.apply(body))
+
+    def discard(self, body: Body) -> None:
+        """The shortcut that the workshop warns of. Whoever takes it must clean the backend."""
+        meta = body["metadata"]
+        if "namespace" in meta and not self.cluster.get("Namespace", meta["namespace"]):
+            self.cluster.ensure_namespace(meta["namespace"])  # A forced one strands its objects.
+        with suppress(ClusterError):  # It may go by itself at any point.
+            self.cluster.delete(body)
+            self.cluster.patch(body, {"metadata": {"finalizers": None}})
+        if body["kind"] == "Pod":
+            flags = ["--force", "--ignore-not-found", "--wait=false"]
+            self.cluster.kubectl("delete", "pod", meta["name"], "-n", meta["namespace"], *flags)
+        self.cluster.wait_gone(body)
+
+    def drop(self, containing: str = "") -> None:
+        for kind, word in (("r", "TABLE"), ("S", "SEQUENCE")):
+            for name in self.relations(kind):
+                if containing in name:
+                    self.sql(f"DROP {word} IF EXISTS {{}} CASCADE", name)
+
+    def wipe(self) -> None:
+        """Remove all that any exercise, or any attempt at one, has left."""
+        cluster = self.cluster
+        self.kill_operators()
+        self.end_outages()
+        servers = [
+            each for each in cluster.list("DatabaseServer") if each["metadata"]["name"] != "default"
+        ]
+        if databases := [*cluster.list("Database"), *servers]:
+            self.sandbox.kill("database-operator")
+        kinds = ("Ledger", "Deployment", "StatefulSet", "Pod", "PersistentVolumeClaim", "Node")
+        for body in databases:
+            self.discard(body)
+        for kind in kinds:
+            for body in cluster.list(kind):
+                self.discard(body)
+        self.drop()
+        for what, _, name in (each.partition(" ") for each in self.tenants()):
+            force = "WITH (FORCE)" if what == "database" else ""
+            self.sql(f"DROP {what} IF EXISTS {{}} {force}", name)
+        for namespace in NAMESPACES:
+            found = cluster.get("Namespace", namespace)
+            if found and found["metadata"].get("deletionTimestamp"):
+                cluster.wait_gone(found)
+            cluster.ensure_namespace(namespace)
+            for body in [*cluster.list("ConfigMap", namespace), *cluster.list("Secret", namespace)]:
+                self.discard(body)
+        for body in cluster.list("ConfigMap", self.sandbox.namespace, LABEL):
+            self.discard(body)
+        cluster.install_crd(manifests.crds(steps.controller)[0])
