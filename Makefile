@@ -33,6 +33,7 @@ lint: $(INSTALLED) ## Run ruff, mypy --strict and the import contracts
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=workshop $(BIN)/mypy workshop/lab
 	$(BIN)/lint-imports --no-cache
 
 format: $(INSTALLED) ## Format the code

@@ -1,23 +1,29 @@
 """Every command in one place. Each area imports what is slow only when it runs."""
 
-import contextlib
-import importlib
-
 import typer
 
+from finalizer_tools.demo import commands as demo
+from finalizer_tools.doctor import commands as doctor
+from finalizer_tools.doctor.options import GroupLikeKubectl
+from finalizer_tools.leftovers import commands as leftovers
+from finalizer_tools.sandbox import commands as sandbox
+from finalizer_tools.scaffold import commands as scaffold
+
 app = typer.Typer(
-    help="Explain stuck deletions, try the example operators, and start your own.",
-    no_args_is_help=True,
+    cls=GroupLikeKubectl,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for area, name in [
-    ("doctor", None),
-    ("leftovers", "leftovers"),
-    ("demo", None),
-    ("sandbox", "sandbox"),
-    ("scaffold", None),
-]:
-    with contextlib.suppress(ModuleNotFoundError):
-        app.add_typer(importlib.import_module(f"finalizer_tools.{area}.commands").app, name=name)
+app.add_typer(doctor.app)
+app.add_typer(leftovers.app, name="leftovers")
+app.add_typer(demo.app)
+app.add_typer(sandbox.app, name="sandbox")
+app.add_typer(scaffold.app)
+
+
+@app.callback(invoke_without_command=True)
+def root(context: typer.Context) -> None:
+    """Explain stuck deletions, try the example operators, and start your own."""
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
