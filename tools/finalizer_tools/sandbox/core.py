@@ -107,17 +107,16 @@ class Sandbox:
         }
 
     def link(self, *names: str) -> None:
-        """Put these programs, and our own commands, on the PATH that `env` gives."""
-        scripts = Path(sysconfig.get_path("scripts"))
-        ours = [scripts / name for name in ("finalizers", "kubectl-finalizers", *EXAMPLES)]
-        for program in [*map(programs.find, names), *ours]:
+        """Put these programs on the PATH that `env` gives."""
+        for program in map(programs.find, names):
             link = self.directory / "bin" / program.name
             if program.exists() and not link.is_symlink():
                 link.symlink_to(program)
 
     def _path(self) -> str:
-        own = str(self.directory / "bin")
-        return os.pathsep.join([own, *(entry for entry in os.get_exec_path() if entry != own)])
+        # Our own commands stay where they are: a shell remembers their place after `down`.
+        entries = [str(self.directory / "bin"), *os.get_exec_path(), sysconfig.get_path("scripts")]
+        return os.pathsep.join(dict.fromkeys(entries))
 
     def component(self, name: str) -> Component:
         state = self.folder.read()
