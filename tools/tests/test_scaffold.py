@@ -72,7 +72,6 @@ def projects(tmp_path_factory):
         *(({"group": bad}, "the group") for bad in ["acme", "a.b/v1", "a..b", "a." * 100 + "b"]),
         ({"group": "notes.k8s.io"}, "reserved by Kubernetes"),
         ({"name": "backup"}, "Python package with the suite's Backup operator"),
-        ({"kind": "DataBase"}, "roles with the suite's Database operator"),
         ({"group": "Wormhole.example.com."}, "labels with the suite's Wormhole operator"),
     ],
 )
@@ -105,6 +104,12 @@ def test_an_empty_folder_is_filled(here):
     assert "cd notes" in new()
     assert (here / "notes/notes_operator/main.py").is_file()
     assert [each.name for each in here.iterdir()] == ["notes"]
+
+
+def test_a_kind_that_the_suite_has_too_names_the_operator_after_the_project(here):
+    new("vault", "Backup", "acme.test", "--from", "backup")
+    assert load(here / "vault/charts/vault-operator/Chart.yaml")[0]["name"] == "vault-operator"
+    assert '"vault-operator", "purge"' in (here / "vault/vault_operator/steps.py").read_text()
 
 
 def test_a_failure_halfway_leaves_nothing(here, monkeypatch):

@@ -27,8 +27,17 @@ class Names:
         return self.project.replace("-", "_").removesuffix("_operator") + "_operator"
 
     @property
+    def distribution(self) -> str:
+        return self.package.replace("_", "-")
+
+    @property
+    def has_shipped_kind(self) -> bool:
+        return self.kind.lower() in SHIPPED
+
+    @property
     def command(self) -> str:
-        return f"{self.kind.lower()}-operator"
+        """Also its chart, ServiceAccount and roles, which it must not share with one of ours."""
+        return self.distribution if self.has_shipped_kind else f"{self.kind.lower()}-operator"
 
     @property
     def kinds(self) -> str:
@@ -65,7 +74,6 @@ def check(project: str, kind: str, group: str) -> Names:
     for origin in SHIPPED.values():
         for option, taken, shared in [
             ("name", names.package == origin.package, "Python package"),
-            ("kind", names.kind.lower() == origin.word, "command, ServiceAccount and roles"),
             ("group", names.group == origin.group, "finalizers and labels"),
         ]:
             if taken:

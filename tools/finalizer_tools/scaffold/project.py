@@ -74,7 +74,7 @@ def _filled(names: Names, origin: Origin, suite_url: str) -> dict[str, str]:
     requirements = [f"{suite.NAME} @ {suite_url}", *suite.libraries(origin.word)]
     values = {
         "package": names.package,
-        "distribution": names.package.replace("_", "-"),
+        "distribution": names.distribution,
         "command": names.command,
         "kind": names.kind,
         "group": names.group,

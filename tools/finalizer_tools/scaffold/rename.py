@@ -23,7 +23,7 @@ class Renamer:
     """Every word is replaced in one pass, so a new name may contain an old one."""
 
     def __init__(self, origin: Origin, names: Names) -> None:
-        self._names = names
+        self._names, self._command = names, f'"{origin.word}-operator"'
         self._sources = {path.name: path.read_text("utf-8") for path in origin.code.glob("*.py")}
         old, new, backend = origin.word, names.kind.lower(), origin.backend.lower()
         suffixes = re.findall(rf"(?m)^class {origin.kind}(\w*)", self._sources["api.py"])
@@ -53,6 +53,9 @@ class Renamer:
     def _python(self, text: str) -> str:
         # A new kind has no objects that carry the original's earlier finalizer.
         text = re.sub(r"(?m)^ +earlier_finalizers=\[[^]]*\],\n", "", text)
+        if self._names.has_shipped_kind:
+            text = re.sub(r'f"{\w+\.resource\.kind\.lower\(\)}-operator"', self._command, text)
+            text = re.sub(r"(= Controller\(\n.*\n)", rf"\1    name={self._command},\n", text)
         starts = [0, *(found.end() for found in re.finditer("\n", text))]
         code = {starts[token.start[0] - 1] + token.start[1] for token in _identifiers(text)}
 
