@@ -75,9 +75,10 @@ class Folder:
 
     async def delete_mark(self) -> None:
         """The newest version goes last: an older one may name the owner before an adoption."""
-        newest = await self._newest_mark()
-        await self._delete(lambda version: version != newest)
-        await self._delete(lambda _: True)
+        if newest := await self._newest_mark():
+            await self._delete(lambda version: version != newest)
+            # Once it has gone the folder is free, and what a listing shows may be a new owner's.
+            await self._delete(lambda version: version == newest)
 
     async def _delete(self, chosen: Callable[[Version], bool]) -> None:
         """Delete until a fresh listing shows none, whatever the deletes were answered with."""
@@ -129,6 +130,8 @@ class Location:
             **keys,
         )
         self._root = f"{spec.prefix.rstrip('/')}/_{Backup.resource.group}/".lstrip("/")
+        self.rejected: dict[tuple[str, str], str] = {}
+        """What is wrong with an archive, by uid and ETag, so that no retry downloads it again."""
         self._swept: dict[Version, Owner | None] = {}
 
     async def check(self) -> None:

@@ -65,9 +65,7 @@ async def store_archive(ctx: Ctx) -> Wait | None:
     if not mark.owner.provisioned:
         await folder.write_mark(ctx.owner.finished(), mark)
     if stored.etag != status.etag:
-        summary = summary or await _verify(folder)
-        if status.sha256 not in (None, summary.sha256):
-            raise _lost(folder, "was replaced by another")
+        summary = summary or await _verify(ctx, folder, stored.etag)
         status.url, status.size, status.etag = folder.url, stored.size, stored.etag
         status.objects, status.sha256 = summary.objects, summary.sha256
         status.completed_at = status.completed_at or stored.modified
@@ -114,15 +112,21 @@ async def _take_snapshot(ctx: Ctx, folder: Folder) -> archive.Summary:
     return writer.summary
 
 
-async def _verify(folder: Folder) -> archive.Summary:
+async def _verify(ctx: Ctx, folder: Folder, etag: str) -> archive.Summary:
     """Read an archive that the status does not describe: after a crash, an adoption or a change."""
-    try:
-        found = await folder.bucket.read(folder.archive, archive.verify)
-    except archive.Unreadable as error:
-        raise _lost(folder, str(error)) from error
-    if found is None:
-        raise _lost(folder, "is gone")
-    return found[0]
+    rejected, key = ctx.backend.rejected, (ctx.owner.uid, etag)
+    if key not in rejected:
+        try:
+            found = await folder.bucket.read(folder.archive, archive.verify)
+        except archive.Unreadable as error:
+            rejected[key] = str(error)
+        else:
+            if found is None:
+                raise _lost(folder, "is gone")
+            if ctx.object.status.sha256 in (None, found[0].sha256):
+                return found[0]
+            rejected[key] = "was replaced by another"
+    raise _lost(folder, rejected[key])
 
 
 def _lost(folder: Folder, how: str) -> Blocked:

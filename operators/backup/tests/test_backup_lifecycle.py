@@ -79,6 +79,19 @@ def test_a_missing_or_changed_archive_is_lost_until_it_is_put_back(cluster, name
     cluster.wait_ready(poke(cluster, ready))
 
 
+def test_a_damaged_archive_is_not_downloaded_on_every_retry(cluster, namespace, store, proxy):
+    ready = create(cluster, namespace, store.location(endpoint=proxy.url))
+    store.put(prefix_of(ready) + ARCHIVE, b"junk")
+    cluster.wait_reason(ready, "Lost")
+    proxy.requests.clear()
+
+    def asked():
+        return [each.command for each in proxy.requests if each.path.endswith(ARCHIVE)]
+
+    eventually(lambda: len(asked()) >= 2)
+    assert set(asked()) == {"HEAD"}
+
+
 def test_a_folder_emptied_by_hand_is_lost_and_deletes_quietly(cluster, namespace, store):
     ready = create(cluster, namespace, store.location())
     for key in store.contents():

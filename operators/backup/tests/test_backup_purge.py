@@ -225,6 +225,21 @@ def test_an_interrupted_cleanup_never_uncovers_the_mark_from_before_an_adoption(
 
 
 @on_both_stores
+def test_whoever_claims_the_folder_as_our_mark_goes_keeps_it(store, proxy):
+    location, successor = store.client(endpoint=proxy.url), str(owner()).encode()
+    prefix = store.plant(location, WHO)
+
+    def claim_as_soon_as_it_is_free(_request):
+        if not store.contents():
+            store.put(prefix + MARK, successor)
+
+    proxy.intercept = claim_as_soon_as_it_is_free
+    clean_up(location, WHO)
+
+    assert store.get(prefix + MARK) == successor
+
+
+@on_both_stores
 @pytest.mark.parametrize(
     "mark",
     [None, b"not a mark", str(owner()), str(WHO.model_copy(update={"cluster": "another"}))],

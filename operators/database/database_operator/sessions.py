@@ -16,7 +16,7 @@ from psycopg import errors, sql
 from psycopg.rows import namedtuple_row
 
 from database_operator.api import DatabaseServerSpec
-from finalizers import Blocked, Unreachable
+from finalizers import Blocked, Unreachable, ensure_leading
 
 CONNECT_SECONDS = 5
 PING_SECONDS = 3
@@ -37,6 +37,7 @@ class Session:
         self, statement: str, /, *, patience: float | None = ANSWER_SECONDS, **values: object
     ) -> list[Any]:
         """Fill each `{key}` with a quoted literal, or a `sql.Identifier`, and return the rows."""
+        ensure_leading()
         loop = asyncio.get_running_loop()
         alarm = loop.call_later(patience, self._hang_up) if patience else None
         try:

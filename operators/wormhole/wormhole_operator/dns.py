@@ -24,7 +24,7 @@ import dns.tsig
 import dns.update
 from dns.rdtypes.ANY.TXT import TXT
 
-from finalizers import Blocked, Hold, Owner, Unreachable
+from finalizers import Blocked, Hold, Owner, Unreachable, ensure_leading
 from wormhole_operator.api import WormholePool, canonical
 
 TIMEOUT = 10
@@ -211,6 +211,7 @@ class Zone:
     async def _exchange_on(self, stream: Stream, wire: bytes) -> bytes:
         reader, writer = stream
         try:
+            ensure_leading()
             writer.write(wire)
             answer = await reader.readexactly(int.from_bytes(await reader.readexactly(2)))
         except BaseException:

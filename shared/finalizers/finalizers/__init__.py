@@ -25,7 +25,7 @@ from finalizers.models import (
 from finalizers.owner import Owner
 from finalizers.patches import add_finalizer, has_finalizer, remove_finalizer
 from finalizers.settings import Settings
-from finalizers.steps import Blocked, Group, Step, Unreachable, Wait, in_thread
+from finalizers.steps import Blocked, Group, Step, Unreachable, Wait, ensure_leading, in_thread
 
 __all__ = [
     "ApiError",
@@ -60,6 +60,7 @@ __all__ = [
     "add_finalizer",
     "command_line",
     "ensure_child",
+    "ensure_leading",
     "get_child",
     "has_finalizer",
     "in_thread",

@@ -26,6 +26,8 @@ class Leftover(Model):
     owner: Owner
     spec: Body
     backend: str | None = None
+    backend_location: Body = Field(default_factory=dict)
+    """The backend's immutable fields. One recreated under its name may point elsewhere."""
     holds: list[Hold] = Field(default_factory=list)
     cleanup: Cleanup | None = None
     """Why a Deferred cleanup has not finished."""

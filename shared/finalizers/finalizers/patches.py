@@ -51,8 +51,22 @@ async def remove_finalizer(
     return await _rewrite(client, resource, body, edit)
 
 
+async def remove_unless_edited(
+    client: Client, resource: Resource, body: Body, names: Collection[str]
+) -> Body | None:
+    """The same, but if the spec has changed since `body`, the names stay on what is returned."""
+    generation = body["metadata"]["generation"]
+
+    def edit(current: Body) -> list[str]:
+        edited = current["metadata"]["generation"] != generation
+        return [each for each in finalizers_of(current) if edited or each not in names]
+
+    unedited = {"op": "test", "path": "/metadata/generation", "value": generation}
+    return await _rewrite(client, resource, body, edit, unedited)
+
+
 async def _rewrite(
-    client: Client, resource: Resource, body: Body, edit: Callable[[Body], list[str]]
+    client: Client, resource: Resource, body: Body, edit: Callable[[Body], list[str]], *tests: Body
 ) -> Body | None:
     """Replace the list only if it is still the one that we read; otherwise read and edit again."""
     for _ in range(_ATTEMPTS):
@@ -66,7 +80,7 @@ async def _rewrite(
             {"op": "add", "path": "/metadata/finalizers", "value": wanted},
         ]
         try:
-            return await client.patch(resource, body, operations)
+            return await client.patch(resource, body, [*tests, *operations])
         except ApiError as error:
             if error.status not in (409, 422):
                 raise

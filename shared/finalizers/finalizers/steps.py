@@ -5,6 +5,7 @@ import contextlib
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Generic, TypeVar
 
@@ -75,6 +76,18 @@ def as_steps(steps: Sequence[Step[Any] | StepFunction[Any]]) -> list[Step[Any]]:
     return [step if isinstance(step, Step) else Step(step) for step in steps]
 
 
+fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=lambda: None)
+
+
+def ensure_leading() -> None:
+    """Call this just before sending anything to a backend. `in_thread` does so for you.
+
+    It ends the pass if this replica's Lease has run out, as when it was frozen in the middle of a
+    step: what the step read before that is no ground for a write. Outside a step it does nothing.
+    """
+    fence.get()()
+
+
 async def in_thread(function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
     """Call blocking code from a step. Give that code timeouts of its own.
 
@@ -82,6 +95,7 @@ async def in_thread(function: Callable[..., R], /, *args: Any, **kwargs: Any) ->
     upload could land after the cleanup that should have removed it. Each call has its own thread,
     so that one hung backend cannot fill a pool that others need.
     """
+    ensure_leading()
     outcome: Future[R] = Future()
 
     def call() -> None:

@@ -4,7 +4,7 @@ Resyncs are all but off here, so every recovery has to come from an event.
 """
 
 import pytest
-from widget_support import conditions
+from widget_support import conditions, uid
 
 from finalizer_tools.testing import eventually
 
@@ -135,6 +135,36 @@ def test_a_hung_backend_does_not_hold_up_another(cluster, new_shelf):
     cluster.delete(other)
     cluster.wait_gone(other, timeout=30)  # A step's deadline, 60 s, cannot be what freed it.
     assert len(hung.calls("unpack")) == 2, "no more than `workers` at a time"
+
+
+def test_slow_provisioning_does_not_hold_up_a_deletion_on_the_same_backend(cluster, shelf):
+    widget = shelf.ready()
+    shelf.fault("make-file", "hang")
+    for name in ("slow-1", "slow-2"):
+        shelf.widget(name)
+    eventually(lambda: {"slow-1", "slow-2"} <= set(shelf.calls("make-file")))
+    cluster.patch(widget, {"spec": {"colour": "red"}})  # It is now waiting behind those two.
+    cluster.delete(widget)
+    cluster.wait_gone(widget, timeout=30)
+    assert shelf.files() == []
+
+
+def test_a_reap_on_a_backend_that_now_points_elsewhere_keeps_the_record(cluster, new_shelf):
+    old, new = new_shelf(), new_shelf(create=False)
+    widget = old.ready(deletionPolicy="Retain")
+    for body in (widget, old.body):
+        cluster.delete(body)
+        cluster.wait_gone(body)
+    new.name = old.name
+    new.create()
+    old.edit_record(uid(widget), state="Deferred")
+    eventually(lambda: old.records()[0].get("cleanup", {}).get("reason") == "BackendMoved")
+
+    cluster.delete(new.body)
+    cluster.wait_gone(new.body)
+    old.create()
+    eventually(lambda: not old.records())
+    assert old.files() == []
 
 
 def test_in_an_outage_only_the_check_calls_the_backend_and_recovery_wakes_everyone(cluster, shelf):

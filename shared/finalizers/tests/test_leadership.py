@@ -11,7 +11,7 @@ from widget_support import OPERATOR, fetch
 from widgets import controller
 
 from finalizer_tools.testing import eventually
-from finalizers import Client, Group, Settings
+from finalizers import Client, Group, Settings, in_thread
 from finalizers.runtime.leader import Leader, NotLeader
 from finalizers.runtime.queue import Key
 from finalizers.runtime.reconciler import Reconciler
@@ -98,7 +98,8 @@ def test_a_frozen_leader_starts_no_step_when_it_wakes(sandbox, cluster, shelf):
         sandbox.remove(STANDBY)
 
 
-def test_a_leader_whose_time_runs_out_in_the_last_step_makes_no_write(sandbox, cluster, shelf):
+@pytest.mark.parametrize("then", ["the release", "a backend call"])
+def test_a_leader_whose_time_runs_out_in_a_step_makes_no_write(sandbox, cluster, shelf, then):
     """In a real process this races with the leader noticing, so one pass is run by itself."""
     widget = shelf.ready()
     sandbox.stop(OPERATOR)
@@ -107,6 +108,8 @@ def test_a_leader_whose_time_runs_out_in_the_last_step_makes_no_write(sandbox, c
 
     async def freeze(ctx):
         time.sleep(2)  # Blocks the whole event loop, as a freeze does.
+        if then == "a backend call":
+            await in_thread((shelf.path / "files/one").unlink)
 
     async def one_pass():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
@@ -119,7 +122,7 @@ def test_a_leader_whose_time_runs_out_in_the_last_step_makes_no_write(sandbox, c
                 await Reconciler(world).reconcile(Key("object", "one", shelf.namespace))
 
     asyncio.run(one_pass())
-    assert cluster.read(widget) == terminating
+    assert (cluster.read(widget), shelf.files()) == (terminating, ["one"])
 
 
 def test_an_api_server_outage_fails_readiness_but_not_liveness(sandbox, cluster, shelf):

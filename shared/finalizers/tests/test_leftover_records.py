@@ -196,16 +196,14 @@ def test_a_cleanup_that_finishes_during_the_sweep_is_no_orphan(sandbox, cluster,
     assert f"found={shelf.namespace}/one" not in sandbox.logs(OPERATOR)
 
 
-def test_an_unreadable_record_is_left_alone_and_stops_nothing(sandbox, cluster, shelf):
-    labels = {"finalizers.example.com/leftover": "Deferred"}
-    meta = {"name": "leftover-v2", "namespace": cluster.namespace, "labels": labels}
-    data = {"record.json": '{"version": 2}'}
-    future = cluster.create(
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta, "data": data}
+def test_an_unreadable_record_is_left_alone_and_does_not_stop_the_sweep(sandbox, cluster, shelf):
+    remove(cluster, retained := shelf.ready("kept", deletionPolicy="Retain"))
+    future = cluster.patch(
+        shelf.record_map(uid(retained)), {"data": {"record.json": '{"version": 2}'}}
     )
     try:
-        remove(cluster, shelf.ready())
-        eventually(lambda: "configmap=leftover-v2" in sandbox.logs(OPERATOR))
+        orphan(cluster, shelf, shelf.ready())
+        assert f"configmap=leftover-{uid(retained)}" in sandbox.logs(OPERATOR)
         assert cluster.read(future) == future
     finally:
         cluster.delete(future)

@@ -12,9 +12,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from widget_support import FINALIZER, OPERATOR, uid
+from widgets import controller
 
 from finalizer_tools.testing import ClusterError, eventually
-from finalizers import ApiError, Client, Resource, add_finalizer, has_finalizer, remove_finalizer
+from finalizers import (
+    ApiError,
+    Client,
+    Resource,
+    Settings,
+    add_finalizer,
+    has_finalizer,
+    remove_finalizer,
+)
+from finalizers.runtime.index import key_of
+from finalizers.runtime.reconciler import Reconciler
+from finalizers.runtime.world import World
 
 CONFIGMAPS = Resource("v1", "ConfigMap")
 OURS, THEIRS = "ours.test/cleanup", "theirs.test/cleanup"
@@ -188,6 +200,25 @@ def test_an_object_forced_away_while_we_were_not_watching_is_not_repaired(sandbo
     cluster.wait_ready(witness)
     shelf.wait_calls("make-file", 2)
     assert shelf.files() == ["witness"]
+
+
+def test_a_switch_to_retain_that_we_have_not_seen_beats_a_deferral(sandbox, cluster, shelf):
+    widget = shelf.ready(cleanupTimeout="0s")
+    sandbox.stop(OPERATOR)
+    cluster.delete(widget)
+    stale = cluster.read(widget)
+    cluster.patch(widget, {"spec": {"deletionPolicy": "Retain"}})
+
+    async def two_passes():
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            world = World(controller, client, Settings(), shelf.mark()["cluster"])
+            world.index.on_event(stale)
+            for _ in range(2):
+                await Reconciler(world).reconcile(key_of(stale))
+
+    asyncio.run(two_passes())
+    assert cluster.read(widget) is None
+    assert ([each["state"] for each in shelf.records()], shelf.files()) == (["Retained"], ["one"])
 
 
 BYSTANDER = """

@@ -1,13 +1,14 @@
 """Finishing a cleanup whose object has gone."""
 
-from pydantic import ValidationError
-
-from finalizers.lifecycle import Stop
+from finalizers.leftovers import Leftover
+from finalizers.lifecycle import Failed, Stop, failing_as
 from finalizers.owner import Owner
 from finalizers.runtime.finalize import clean
+from finalizers.runtime.links import Link
 from finalizers.runtime.records import key_of
 from finalizers.runtime.world import World
 from finalizers.status import describe_cleanup
+from finalizers.steps import Blocked
 
 
 async def finish(world: World, owner: Owner) -> Stop | None:
@@ -23,9 +24,11 @@ async def finish(world: World, owner: Owner) -> Stop | None:
     with world.log_line(key_of(owner), "deferred") as line:
         line["uid"] = owner.uid
         try:
-            parsed = world.controller.kind.model_validate(body)
-        except ValidationError as error:
-            stop: Stop | None = world.tidy(Stop.of("admit", error), None)
+            with failing_as("admit"):
+                parsed = world.controller.kind.model_validate(body)
+                _check_same_place(await world.link(record.backend), record)
+        except Failed as failed:
+            stop: Stop | None = world.tidy(failed.stop, None)
         else:
             stop = await clean(world, parsed, record.owner, record.backend, line, removed)
             holds = parsed.status.holds
@@ -39,3 +42,14 @@ async def finish(world: World, owner: Owner) -> Stop | None:
         if updated != record:
             await world.records.update(updated, configmap)
         return stop
+
+
+def _check_same_place(link: Link | None, record: Leftover) -> None:
+    """Finding nothing on another server would pass for a finished cleanup."""
+    if link and not link.is_where(record):
+        was = ", ".join(f"{key}={value}" for key, value in record.backend_location.items())
+        raise Blocked(
+            "BackendMoved",
+            f'{link.backend.resource.kind} "{record.backend}" no longer points at {was}',
+            "create it again as it was, or clean up by hand and `finalizers leftovers forget` this",
+        )

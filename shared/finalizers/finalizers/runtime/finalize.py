@@ -8,15 +8,15 @@ from datetime import datetime
 from finalizers.client import CRDS, Body
 from finalizers.durations import seconds
 from finalizers.leftovers import Leftover, State
-from finalizers.lifecycle import Failed, Stop, failing_as
+from finalizers.lifecycle import Failed, Phase, Stop, failing_as, phase
 from finalizers.models import Managed
 from finalizers.owner import Owner
-from finalizers.patches import is_terminating, remove_finalizer
+from finalizers.patches import is_terminating, remove_finalizer, remove_unless_edited
 from finalizers.runtime.index import Entry, backend_of, fingerprint
 from finalizers.runtime.links import Link
 from finalizers.runtime.queue import Key
 from finalizers.runtime.world import Line, World
-from finalizers.steps import Blocked, as_steps
+from finalizers.steps import Blocked, Wait, as_steps
 
 
 def deadline(world: World, parsed: Managed) -> float:
@@ -88,6 +88,7 @@ class Finalizer:
                 owner=owner,
                 spec=body["spec"],
                 backend=entry.backend,
+                backend_location=link.location if link else {},
                 holds=parsed.status.holds,
             )
             with failing_as("store-leftover"):
@@ -111,9 +112,14 @@ class Finalizer:
             stale = any(each.owner.uid == owner.uid for each in world.records.of(entry.key))
             if stale and result == "released":  # A pass stored it and died before releasing.
                 await world.records.drop(owner)
-            ours = world.controller.finalizers
-            released = await remove_finalizer(world.client, world.resource, body, *ours)
-        world.index.saw(entry, released)
+            client, ours = world.client, world.controller.finalizers
+            if result == "released":
+                released = await remove_finalizer(client, world.resource, body, *ours)
+            else:  # A Deferred record must not outlive a switch to Retain that we have not seen.
+                released = await remove_unless_edited(client, world.resource, body, ours)
+        world.index.wrote(entry, body, released)
+        if released and phase(world.controller, released) is Phase.FINALIZE:
+            return Stop.of("release", Wait(0, "SpecChanged", "the spec has just changed"))
         entry.handled = fingerprint(released) if released else entry.handled
         line |= {"result": result, "removed": ", ".join(entry.removed) or None}
         return None

@@ -118,6 +118,11 @@ class Index:
             entry.pending = None
             self._note(entry, body)
 
+    def wrote(self, entry: Entry, before: Body, after: Body | None) -> None:
+        """A write that finds its object gone says nothing about a successor of the same name."""
+        if after is not None or entry.uid == before["metadata"]["uid"]:
+            self.saw(entry, after)
+
     def _bury(self, entry: Entry) -> None:
         if entry.gone and self.get(entry.key) is entry:
             del self._entries[entry.key]

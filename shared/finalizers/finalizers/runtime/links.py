@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from finalizers.client import SECRETS, Body, Client
 from finalizers.controller import Backends, Connection
-from finalizers.models import Backend
+from finalizers.leftovers import Leftover
+from finalizers.models import Backend, Immutable
 from finalizers.patches import add_finalizer, is_terminating
 from finalizers.steps import Blocked, Unreachable
 
@@ -53,6 +54,17 @@ class Link:
     @property
     def usable(self) -> bool:
         return self.down is None and not isinstance(self.connection, Blocked)
+
+    @property
+    def location(self) -> Body:
+        spec = self.backend.spec
+        fields = {name for name, x in type(spec).model_fields.items() if Immutable in x.metadata}
+        return spec.model_dump(mode="json", by_alias=True, include=fields)
+
+    def is_where(self, record: Leftover) -> bool:
+        """Whether the record's resource is on this backend, as far as the record says."""
+        named = record.backend == self.backend.metadata.name
+        return named and record.backend_location.items() <= self.location.items()
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import asyncio
 
 from finalizers.client import SECRETS, ApiError, Body
+from finalizers.leftovers import Leftover
 from finalizers.lifecycle import Stop, run_step
 from finalizers.patches import has_finalizer, is_terminating, remove_finalizer
 from finalizers.runtime.index import backend_of, fingerprint, key_of, uses_backend
@@ -118,8 +119,13 @@ class Protection:
         """Memory may say yes. Only the API server may say no."""
         world, controller = self._world, self._world.controller
         keys = [each.key for each in world.index if each.backend == name and each.uses_backend]
-        records = list(world.records)
-        if not keys and not any(r.backend == name and r.state == "Deferred" for r in records):
+        link = self._links.known.get(name)
+
+        def uses(record: Leftover) -> bool:
+            return record.state == "Deferred" and link is not None and link.is_where(record)
+
+        records = list(filter(uses, world.records))
+        if not keys and not records:
             try:
                 keys = [
                     key_of(body)
@@ -130,9 +136,8 @@ class Protection:
                 if error.status != 404:
                     raise
             # Objects first: a record is stored before its object goes, so we see one of them.
-            records = [record async for record, _ in world.records.read_all()]
+            records = [record async for record, _ in world.records.read_all() if uses(record)]
         return sorted(f"{key.namespace}/{key.name}" for key in keys) + sorted(
             f"the deferred cleanup of {record.owner.namespace}/{record.owner.name}"
             for record in records
-            if record.backend == name and record.state == "Deferred"
         )

@@ -28,7 +28,8 @@ class Queue:
         self._lanes: dict[str, deque[Key]] = {}
         self._staff: Counter[str] = Counter()
         self._workers: set[asyncio.Task[None]] = set()
-        self._waiting: set[Key] = set()
+        self._waiting: dict[Key, str | None] = {}
+        """The lane that each key waits in. It may also be left behind in another's line."""
         self._running: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._closed = False
@@ -38,15 +39,15 @@ class Queue:
         return len(self._waiting)
 
     def add(self, key: Key, delay: float = 0) -> None:
-        """Ask for a pass. Asking again before it starts changes nothing."""
-        if self._closed or key in self._waiting:
+        """Ask for a pass. Asking again before it starts only moves it to its present lane."""
+        if self._closed or (delay > 0 and key in self._waiting):
             return
         self.cancel_timer(key)
         if delay > 0:
             self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
-            return
-        self._waiting.add(key)
-        if key not in self._running:  # Otherwise its worker queues it when the pass ends.
+        elif key in self._running:
+            self._waiting[key] = None  # Its worker queues it when the pass ends.
+        else:
             self._enqueue(key)
 
     def cancel_timer(self, key: Key) -> None:
@@ -55,6 +56,9 @@ class Queue:
 
     def _enqueue(self, key: Key) -> None:
         lane = self._lane(key)
+        if self._waiting.get(key) == lane:
+            return
+        self._waiting[key] = lane
         self._lanes.setdefault(lane, deque()).append(key)
         if self._staff[lane] < self._limit:
             self._staff[lane] += 1
@@ -67,10 +71,12 @@ class Queue:
         try:
             while keys and not self._closed:
                 key = keys.popleft()
+                if self._waiting.get(key) != lane:
+                    continue
                 if self._lane(key) != lane:
                     self._enqueue(key)
                     continue
-                self._waiting.remove(key)
+                del self._waiting[key]
                 self._running.add(key)
                 delay = await self._work(key)
                 self._running.remove(key)

@@ -107,10 +107,11 @@ class Reconciler:
             delays.append(self._retry_in(entry, stop, entry.backend))
         stored = await report(world.client, body, parsed, stop)
         if stored is not body:
-            world.index.saw(entry, stored)
-        news = stop and stop.outcome != "wait" and not (earlier and earlier.reason == stop.reason)
-        if stop and news and stored and now_in is Phase.FINALIZE:
-            await self._events.blocked(parsed, stop)
+            world.index.wrote(entry, body, stored)
+        if stop and stop.outcome != "wait" and stored and now_in is Phase.FINALIZE:
+            known = earlier and (earlier.reason, earlier.advice) == (stop.reason, stop.advice)
+            if not known:
+                await self._events.blocked(parsed, stop)
         return stop, delays
 
     async def _read(self, entry: Entry) -> Body | None:

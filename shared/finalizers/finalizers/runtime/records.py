@@ -55,6 +55,13 @@ class Records:
             return None
         return self._remember(Leftover.parse(configmap)), configmap
 
+    async def exists(self, owner: Owner) -> bool:
+        """Whether there is a record, even one that we cannot read."""
+        if await self._client.get(CONFIGMAPS, record_name(owner.uid), self._namespace):
+            return True
+        self.forget(owner)
+        return False
+
     async def read_all(self) -> AsyncIterator[tuple[Leftover, Body]]:
         async for configmap in self._client.list(CONFIGMAPS, self._namespace, labels=LABEL):
             if record := self._parse(configmap):

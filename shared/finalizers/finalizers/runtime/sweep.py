@@ -41,13 +41,13 @@ async def _sweep(world: World, name: str, link: Link | None) -> list[str]:
     records = {each[0].owner.uid: each async for each in world.records.read_all()}
     for cached in list(world.records):
         if cached.owner.uid not in records:
-            await world.records.read(cached.owner)  # Its DELETED event may have been missed.
+            await world.records.exists(cached.owner)  # Its DELETED event may have been missed.
     marks = await _scan(world, name, link)
     for uid, (record, configmap) in records.items():
         provisional = record.state == "Orphaned" or (
             record.state == "Retained" and record.adopted_by
         )
-        if provisional and (record.backend or "") == name and uid not in marks:
+        if provisional and (link is None or link.is_where(record)) and uid not in marks:
             await world.client.delete(CONFIGMAPS, configmap, if_unchanged=True)
 
     suspects = [
@@ -67,6 +67,7 @@ async def _sweep(world: World, name: str, link: Link | None) -> list[str]:
                 owner=found.owner,
                 spec=found.spec.to_body(),
                 backend=name or None,
+                backend_location=link.location if link else {},
                 holds=found.holds,
             )
         )
@@ -93,4 +94,4 @@ async def _alone(world: World, owner: Owner) -> bool:
     live = await world.client.get(world.resource, owner.name, owner.namespace, metadata_only=True)
     if live and live["metadata"]["uid"] == owner.uid:
         return False
-    return await world.records.read(owner) is None
+    return not await world.records.exists(owner)

@@ -99,16 +99,19 @@ class Term:
         return next((record.backend for record in self.world.records.deferred(key)), None)
 
     def _lane(self, key: Key) -> str:
-        """A lane for each backend that exists. Names that tenants make up share one.
+        """Two lanes for each backend, so that long uploads cannot keep a deletion waiting.
 
-        A key changes lanes if its backend becomes known while it waits, as at start-up.
+        Backends that do not exist, or are not known yet, share one.
         """
         if key.what == "bypassed":
             return key.what
         if key.what != "object":
             return f"{key.what} {key.name}"
-        backend, links = self._backend_of(key), self.world.links
-        return f"objects on {backend}" if links and backend in links.known else "objects"
+        backend, links, entry = self._backend_of(key), self.world.links, self.world.index.get(key)
+        if links and backend not in links.known:
+            return "objects"
+        live = entry and entry.needs_us and not entry.held_since
+        return f"{'provisioning' if live else 'cleanup'} on {backend}"
 
     async def _work(self, key: Key) -> float | None:
         try:

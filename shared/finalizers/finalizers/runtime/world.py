@@ -20,7 +20,7 @@ from finalizers.runtime.queue import Key
 from finalizers.runtime.records import Records, key_of
 from finalizers.runtime.telemetry import Telemetry
 from finalizers.settings import Settings
-from finalizers.steps import Step, Wait
+from finalizers.steps import Step, Wait, fence
 
 Line = dict[str, Any]
 """The fields of a pass's log line."""
@@ -97,7 +97,7 @@ class World:
             for step in steps:
                 name = f"{group}.{step.name}" if group else step.name
                 if group and self._switched_to_retain(ctx.owner):
-                    stop = Stop.of(step.name, Wait(0, "Retaining", "the policy is now Retain"))
+                    stop = Stop.of(step.name, Wait(0, "SpecChanged", "the policy is now Retain"))
                     break
                 try:
                     skip = step.when is not None and not step.when(ctx)
@@ -128,6 +128,7 @@ class World:
     ) -> Stop | None:
         self._fence()
         timeout, started = step.timeout or self.settings.step_timeout, time.monotonic()
+        unfenced = fence.set(self._fence)
         self.deadlines[id(ctx)] = name, started + timeout
         try:
             with self.telemetry.span(name) as span:
@@ -137,6 +138,7 @@ class World:
                     span["error" if stop.outcome != "wait" else "wait"] = stop.message
         finally:
             del self.deadlines[id(ctx)]
+            fence.reset(unfenced)
         self.telemetry.count(name, time.monotonic() - started, stop)
         return stop
 
@@ -164,7 +166,8 @@ class World:
 
     def wake_users(self, backend: str, *, only_unsettled: bool) -> None:
         for entry in self.index:
-            if entry.backend == backend and (entry.failures or not only_unsettled):
+            # A running pass may already have met the trouble, and be about to wait for us.
+            if entry.backend == backend and (entry.failures or entry.running or not only_unsettled):
                 self.wake(entry.key)
         for record in self.records:
             if record.backend == backend and record.state == "Deferred":
