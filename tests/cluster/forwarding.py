@@ -32,18 +32,21 @@ def _api(context):
 @contextmanager
 def _forwarded(context, name, port):
     """Yields a local port that leads to a port of the demo server's Pod."""
+    api = _api(context)
+    pods = api.list_namespaced_pod(
+        NAMESPACE,
+        label_selector=f"app.kubernetes.io/name={name}",
+        field_selector="status.phase=Running",
+    ).items
+    if not pods:
+        raise client.ApiException(reason=f"{name} is not running")
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
-            api = _api(context)
-            pods = api.list_namespaced_pod(
-                NAMESPACE, label_selector=f"app.kubernetes.io/name={name}"
-            ).items
-            running = [pod for pod in pods if pod.status.phase == "Running"]
-            if not running:
-                return
-            connect = api.connect_get_namespaced_pod_portforward
-            forward = portforward(connect, running[0].metadata.name, NAMESPACE, ports=str(port))
+            # `portforward` patches the client that it is given, so threads cannot share one.
+            own = client.CoreV1Api(client.ApiClient(api.api_client.configuration))
+            connect = own.connect_get_namespaced_pod_portforward
+            forward = portforward(connect, pods[0].metadata.name, NAMESPACE, ports=str(port))
             self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with closing(forward), suppress(ConnectionError):
                 _copy(self.request, forward.socket(port))
@@ -109,12 +112,9 @@ def main(context, *command):
         except client.ApiException as error:
             sys.exit(f"error: {context} has no demo backends ({error.reason}): run `make deploy`")
         path = f"{programs.find('kubectl').parent}{os.pathsep}{os.environ['PATH']}"
-        with environment.isolated(variables | {"PATH": path} | _cache()):
+        cache = {"FINALIZERS_CACHE": str(programs.cache())}
+        with environment.isolated(variables | {"PATH": path} | cache):
             return subprocess.call(command)
-
-
-def _cache():
-    return {"FINALIZERS_CACHE": str(programs.cache())}
 
 
 if __name__ == "__main__":
