@@ -19,6 +19,7 @@ from finalizers.client import NAMESPACES
 from finalizers.runtime.index import backend_of
 
 _TRIES_TO_REACH = 3
+_LIVES_AT_ONCE = 8
 
 
 def crash_test(
@@ -81,6 +82,7 @@ class _Trial:
         self._bench, self._manifest = bench, manifest
         self._flaws: list[str] = []
         self._tried: list[str] = []
+        self._room = asyncio.Semaphore(_LIVES_AT_ONCE)
 
     async def run(self) -> list[str]:
         await self._live(rehearsal := Life(self._bench))
@@ -102,7 +104,7 @@ class _Trial:
         warnings.warn(f"the crash test did not get again to the point {point}", stacklevel=1)
 
     async def _live(self, life: Life) -> None:
-        async with self._bench.turn:
+        async with self._room, self._bench.turn:
             try:
                 if not self._flaws:  # What one life leaks would confuse the next.
                     await life.live(self._manifest())
