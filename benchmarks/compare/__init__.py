@@ -1,0 +1,1 @@
+"""Our helper beside kopf and beside the bare writes. `make bench` runs it."""

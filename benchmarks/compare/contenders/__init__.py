@@ -1,0 +1,1 @@
+"""The same operator four ways. Each module runs as its own process."""

@@ -1,0 +1,96 @@
+"""What benchmarks do to a sandbox: make backlogs, follow them, and read the API server's counts."""
+
+import asyncio
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+
+import aiohttp
+import psutil
+
+from finalizer_tools.sandbox.core import Sandbox
+from finalizers import Body, Client, Resource
+
+_REQUESTS = re.compile(
+    r'^apiserver_request_total\{.*,resource="([^"]*)".*verb="([^"]*)".*\} (\S+)$', re.MULTILINE
+)
+_WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
+_PATIENCE = 900
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox, client: Client) -> None:
+        self.sandbox, self.client = sandbox, client
+        self._session = client._session
+
+    async def create(self, resource: Resource, bodies: Iterable[Body]) -> None:
+        remaining = iter(bodies)
+
+        async def work() -> None:
+            for body in remaining:
+                await self.client.create(resource, body)
+
+        await asyncio.gather(*(work() for _ in range(16)))
+
+    async def delete(self, resource: Resource, namespace: str, names: Iterable[str]) -> None:
+        remaining = iter(names)
+
+        async def work() -> None:
+            for name in remaining:
+                await self.client.request("DELETE", resource.path(name, namespace))
+
+        await asyncio.gather(*(work() for _ in range(16)))
+
+    @asynccontextmanager
+    async def watch(self, resource: Resource) -> AsyncIterator["Events"]:
+        """Follow a kind from now on."""
+        listing = await self.client.request("GET", resource.path(), params={"limit": "1"})
+        params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
+        url, forever = self.client.server + resource.path(), aiohttp.ClientTimeout()
+        async with self._session.get(url, params=params, timeout=forever) as response:
+            yield Events(response.content)
+
+    async def requests(self) -> Counter[str]:
+        """Totals so far. A Lease's renewals and the start-up access reviews are "other"."""
+        async with self._session.get(f"{self.client.server}/metrics") as response:
+            text = await response.text()
+        totals: Counter[str] = Counter()
+        for resource, verb, count in _REQUESTS.findall(text):
+            if resource in ("", "leases", "selfsubjectaccessreviews", "endpoints", "services"):
+                kind = "other"
+            else:
+                kind = "writes" if verb in _WRITES else "reads"
+            totals[kind] += int(float(count))
+        return totals
+
+
+class Events:
+    def __init__(self, stream: aiohttp.StreamReader) -> None:
+        self._stream = stream
+
+    async def until(self, count: int, done: Callable[[str, Body], object]) -> float:
+        """Wait until `done(type, object)` has held for `count` objects. Returns the time."""
+        seen = set()
+        async with asyncio.timeout(_PATIENCE):
+            while len(seen) < count:
+                event = json.loads(await self._stream.readline())
+                if done(event["type"], event["object"]):
+                    seen.add(event["object"]["metadata"]["uid"])
+        return time.perf_counter()
+
+
+def gone(kind: str, _: Body) -> bool:
+    return kind == "DELETED"
+
+
+def cpu_seconds(process: psutil.Process) -> float:
+    times = process.cpu_times()
+    return times.user + times.system
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
+        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
