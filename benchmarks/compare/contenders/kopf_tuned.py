@@ -1,5 +1,6 @@
 """kopf at its best: two handlers, state in status, 16 connections, no Events, quiet logs."""
 
+import gc
 from typing import Any
 
 import aiohttp
@@ -47,5 +48,6 @@ if __name__ == "__main__":
     settings.scanning.disabled = True
     settings.watching.chunk_size = 500
     kopf.configure(quiet=True)
+    gc.freeze()  # As ours does.
     workload.imported()
     kopf.run(standalone=True, clusterwide=True, settings=settings)

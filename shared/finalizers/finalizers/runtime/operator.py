@@ -1,6 +1,7 @@
 """The process: check the installation, stand by, lead, and stop cleanly."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Coroutine
@@ -30,6 +31,7 @@ async def run(controller: Controller[Any], settings: Settings) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
 
     take_signals()
+    gc.freeze()  # Full collections would otherwise walk everything that the imports made.
     resource = controller.kind.resource
     telemetry = Telemetry(resource.kind.lower())
     async with AsyncExitStack() as stack:

@@ -25,6 +25,9 @@ class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
     def build(self, **_: Any) -> kopf.BodyEssence:
         return {}
 
+    def fetch(self, **_: Any) -> None:
+        return None
+
 
 class Watch:
     """One kind, cluster-wide or in one namespace. kopf has one scope per instance, so one each.
@@ -137,6 +140,7 @@ class Watch:
         # kopf strips whichever finalizer this names, so it must be one that nobody uses.
         settings.persistence.finalizer = "finalizers.example.com/never-used"
         settings.persistence.diffbase_storage = _NoDiffs()
+        settings.persistence.progress_storage = kopf.MultiProgressStorage([])
         settings.scanning.disabled = True  # It would need the right to list every CRD.
         settings.posting.enabled = False
         settings.process.ultimate_exiting_timeout = None  # It would SIGKILL us after a term.
