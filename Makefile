@@ -27,7 +27,7 @@ test: $(INSTALLED) ## Run the tests, on real servers
 	$(BIN)/pytest -q -n $(JOBS) --dist loadfile -m 'not slow'
 
 test-slow: $(INSTALLED) ## Run the tests that install packages or take minutes
-	$(BIN)/pytest -q -n 2 --dist loadfile -m slow
+	$(BIN)/pytest -q -n 3 --dist loadfile -m slow
 
 lint: $(INSTALLED) ## Run ruff, mypy --strict and the import contracts
 	$(BIN)/ruff check .

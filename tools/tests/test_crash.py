@@ -5,6 +5,8 @@ import pytest
 
 from finalizer_tools.testing import crash_test
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def judge(sandbox, cluster, tmp_path):

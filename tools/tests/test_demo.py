@@ -9,6 +9,8 @@ from sandbox_support import finalizers, processes_of
 
 import backup_operator
 
+pytestmark = pytest.mark.slow
+
 LEAK = """
 import dataclasses
 

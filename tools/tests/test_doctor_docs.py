@@ -9,6 +9,8 @@ from doctor_support import unique
 import finalizer_tools.doctor
 from finalizer_tools.testing import eventually
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["doctor_fixtures"]
 
 DOCS = Path(__file__).parents[2] / "docs"

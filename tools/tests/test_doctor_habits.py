@@ -149,6 +149,7 @@ def test_it_is_a_kubectl_plugin_with_colour_on_a_terminal_only(scene, env):
     assert (done.returncode, len(json.loads(done.stdout)["items"])) == (1, 1)
 
 
+@pytest.mark.slow
 def test_kubectl_completes_commands_kinds_names_and_finalizers(scene, env):
     scene.held("settings")
 

@@ -80,6 +80,7 @@ def test_a_pod_within_its_grace_period_is_not_stuck(scene):
     assert stuck(scene).status == 0
 
 
+@pytest.mark.slow
 def test_it_pages_and_reads_only_metadata(scene, queues, before_request, cluster):
     crd = scene.crd()
     kind = {"apiVersion": f"{crd['spec']['group']}/v1", "kind": "Widget"}

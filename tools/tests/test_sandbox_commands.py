@@ -16,6 +16,8 @@ from sandbox_support import FINALIZERS, finalizers, processes_of
 from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.core import Sandbox
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 OPERATORS = {"backup-operator", "database-operator", "wormhole-operator"}
 

@@ -17,6 +17,8 @@ from finalizer_tools.sandbox.processes import Command, Process
 from finalizer_tools.sandbox.teardown import tear_down
 from finalizer_tools.testing import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def directory(tmp_path):

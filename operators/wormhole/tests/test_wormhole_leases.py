@@ -29,6 +29,7 @@ def plant(cluster, lease, address, **terms):
     )
 
 
+@pytest.mark.slow
 def test_200_at_once_fill_overlapping_pools_to_the_last_address(world, cluster, dns, no_resync):
     base = fresh_range().removesuffix("0/24")
     ranges = [f"{base}0/25", f"{base}128/26", f"{base}192/29", f"{base}200/29"]

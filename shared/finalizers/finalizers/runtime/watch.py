@@ -14,7 +14,7 @@ from finalizers.runtime.logs import log
 from finalizers.settings import Settings
 
 Handler = Callable[[Body, bool], None]
-"""Takes the object, and whether this is its DELETED event."""
+"""Takes the object, and whether this is its DELETED event. It must bear a repeated event."""
 
 _DISCOVERY_SECONDS = 15
 
@@ -128,10 +128,16 @@ class Watch:
         async def login(**_: Any) -> kopf.AiohttpSession:
             return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
 
-        # Any other kind of handler makes kopf stop serving a kind whose CRD is being deleted.
-        @kopf.on.event(resource.group, resource.version, resource.plural, registry=registry)
-        async def on_event(event: kopf.RawEvent, **_: Any) -> None:
+        # Taking the event in the filter spares kopf's invoking a handler, a sixth of our CPU.
+        def take(event: kopf.RawEvent, **_: Any) -> bool:
             self._handler(cast(Body, event["object"]), event["type"] == "DELETED")
+            return False
+
+        # Any other kind of handler makes kopf stop serving a kind whose CRD is being deleted.
+        @kopf.on.event(
+            resource.group, resource.version, resource.plural, when=take, registry=registry
+        )
+        async def on_event(**_: Any) -> None: ...
 
         return registry
 
