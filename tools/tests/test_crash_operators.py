@@ -7,7 +7,7 @@ from database_operator.main import controller as databases
 from finalizer_tools.testing import crash_test
 from wormhole_operator.main import controller as wormholes
 
-pytestmark = pytest.mark.filterwarnings("error:the crash test did not get")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error:the crash test did not get")]
 
 
 def assert_covers(tried, *points):

@@ -1,5 +1,6 @@
 """`finalizers stuck`."""
 
+import pytest
 import yaml
 from doctor_support import HOLD, owned_by
 
