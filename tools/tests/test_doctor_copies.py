@@ -3,11 +3,14 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from doctor_copy import HOLD
 from doctor_support import command, finding, moment, reasons, said
 
 from finalizer_tools.testing import eventually
 from finalizers import Owner
+
+pytestmark = pytest.mark.slow
 
 pytest_plugins = ["doctor_fixtures"]
 

@@ -13,6 +13,8 @@ import pytest
 import yaml
 from doctor_support import HOLD, command, finding, target, unique
 
+pytestmark = pytest.mark.slow
+
 pytest_plugins = ["doctor_fixtures"]
 
 BIN = Path(sys.executable).parent
@@ -149,7 +151,6 @@ def test_it_is_a_kubectl_plugin_with_colour_on_a_terminal_only(scene, env):
     assert (done.returncode, len(json.loads(done.stdout)["items"])) == (1, 1)
 
 
-@pytest.mark.slow
 def test_kubectl_completes_commands_kinds_names_and_finalizers(scene, env):
     scene.held("settings")
 

@@ -14,6 +14,8 @@ from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.folder import Folder
 from finalizer_tools.testing import Cluster, ClusterError, eventually
 
+pytestmark = pytest.mark.slow
+
 OPERATOR = """
 from finalizers import Controller, Group, Managed, Resource
 
