@@ -48,10 +48,13 @@ class Stage:
     async def watch(self, resource: Resource) -> AsyncIterator["Events"]:
         """Follow a kind from now on."""
         listing = await self.client.request("GET", resource.path(), params={"limit": "1"})
-        params = {"watch": "true", "resourceVersion": listing["metadata"]["resourceVersion"]}
-        url, forever = self.client.server + resource.path(), aiohttp.ClientTimeout()
-        async with self._session.get(url, params=params, timeout=forever) as response:
-            yield Events(response.content)
+        url = self.client.server + resource.path()
+        events = Events(self._session, url, listing["metadata"]["resourceVersion"])
+        await events.connect()
+        try:
+            yield events
+        finally:
+            events.response.close()
 
     async def requests(self) -> Counter[str]:
         """Totals so far. A Lease's renewals and the start-up access reviews are "other"."""
@@ -68,15 +71,29 @@ class Stage:
 
 
 class Events:
-    def __init__(self, stream: aiohttp.StreamReader) -> None:
-        self._stream = stream
+    def __init__(self, session: aiohttp.ClientSession, url: str, version: str) -> None:
+        self._session, self._url, self._version = session, url, version
+
+    async def connect(self) -> None:
+        params = {"watch": "true", "resourceVersion": self._version}
+        forever = aiohttp.ClientTimeout()
+        self.response = await self._session.get(self._url, params=params, timeout=forever)
+
+    async def _next(self) -> Body:
+        while not (line := await self.response.content.readline()):
+            await self.connect()  # In a burst, the API server drops a watcher that falls behind.
+        event: Body = json.loads(line)
+        if event["type"] == "ERROR":
+            raise RuntimeError(f"the benchmark's watch failed: {event['object']['message']}")
+        self._version = event["object"]["metadata"]["resourceVersion"]
+        return event
 
     async def until(self, count: int, done: Callable[[str, Body], object]) -> float:
         """Wait until `done(type, object)` has held for `count` objects. Returns the time."""
         seen = set()
         async with asyncio.timeout(_PATIENCE):
             while len(seen) < count:
-                event = json.loads(await self._stream.readline())
+                event = await self._next()
                 if done(event["type"], event["object"]):
                     seen.add(event["object"]["metadata"]["uid"])
         return time.perf_counter()
