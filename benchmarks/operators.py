@@ -1,6 +1,6 @@
 """What the three operators cost per object, at 100 objects and at 1,000.
 
-The cost is the operator's own CPU time and its API requests. Wall time is mostly the backend's.
+The cost is the operator's own CPU time and its API requests. Wall time includes the backend's.
 """
 
 import argparse
