@@ -9,8 +9,14 @@ data:
     if phase == "Failed" or phase == "Error" then
       return {status = "Degraded", message = status.operationState.message}
     end
-    -- An Application that has applied nothing yet can already call itself Healthy.
-    local applied = phase == "Succeeded" or (phase == nil and (status.sync or {}).status == "Synced")
+    -- Health covers only what existed at the last comparison, so it can be Healthy from before a
+    -- sync that has just succeeded. The root believes the first Healthy that it sees.
+    local compared = (status.sync or {}).status
+    local applied = (phase == nil or phase == "Succeeded") and compared ~= nil and compared ~= "Unknown"
+    for _, resource in ipairs(status.resources or {}) do
+      -- What a guard keeps from being pruned is OutOfSync for good.
+      applied = applied and (resource.status ~= "OutOfSync" or resource.requiresPruning)
+    end
     if not applied or health.status == nil then
       return {status = "Progressing", message = "Waiting for its sync"}
     end

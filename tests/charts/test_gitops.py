@@ -150,20 +150,27 @@ def test_an_object_is_healthy_only_when_ready_for_its_current_spec(tmp_path, sta
     assert health(tmp_path, "database.example.com/v1alpha1", "Database", status)[0] == expected
 
 
+SYNCED, MISSING = {"status": "Synced"}, {"status": "OutOfSync"}
+SPARED = MISSING | {"requiresPruning": True}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("own", "sync", "phase", "expected"),
+    ("own", "sync", "resources", "phase", "expected"),
     [
-        ("Healthy", "OutOfSync", None, "Progressing"),
-        ("Healthy", "Synced", "Running", "Progressing"),
-        ("Healthy", "OutOfSync", "Failed", "Degraded"),
-        ("Progressing", "Synced", "Succeeded", "Progressing"),
-        ("Healthy", "Synced", None, "Healthy"),
-        ("Healthy", "OutOfSync", "Succeeded", "Healthy"),
+        ("Healthy", "OutOfSync", [MISSING], None, "Progressing"),
+        ("Healthy", "Synced", [SYNCED], "Running", "Progressing"),
+        ("Healthy", "OutOfSync", [MISSING], "Failed", "Degraded"),
+        ("Progressing", "Synced", [SYNCED], "Succeeded", "Progressing"),
+        ("Healthy", "Synced", [SYNCED], None, "Healthy"),
+        ("Healthy", "OutOfSync", [SYNCED, SPARED], "Succeeded", "Healthy"),
+        # The sync is over, but the health is still that of the comparison before it.
+        ("Healthy", "OutOfSync", [MISSING, SYNCED], "Succeeded", "Progressing"),
+        ("Healthy", "Unknown", [], None, "Progressing"),
     ],
 )
-def test_a_wave_waits_for_its_applications(tmp_path, own, sync, phase, expected):
-    status = {"health": {"status": own}, "sync": {"status": sync}}
+def test_a_wave_waits_for_its_applications(tmp_path, own, sync, resources, phase, expected):
+    status = {"health": {"status": own}, "sync": {"status": sync}, "resources": resources}
     status |= {"operationState": {"phase": phase}} if phase else {}
     assert health(tmp_path, "argoproj.io/v1alpha1", "Application", status)[0] == expected
 
