@@ -5,7 +5,7 @@ from finalizers.lifecycle import Failed, Stop, failing_as
 from finalizers.owner import Owner
 from finalizers.runtime.finalize import clean
 from finalizers.runtime.links import Link
-from finalizers.runtime.records import key_of
+from finalizers.runtime.records import key_of_owner
 from finalizers.runtime.world import World
 from finalizers.status import describe_cleanup
 from finalizers.steps import Blocked
@@ -21,7 +21,7 @@ async def finish(world: World, owner: Owner) -> Stop | None:
     body = {"metadata": meta | times, "spec": record.spec, "status": {"holds": record.holds}}
     removed: list[str] = []
     holds = record.holds
-    with world.log_line(key_of(owner), "deferred") as line:
+    with world.log_line(key_of_owner(owner), "deferred") as line:
         line["uid"] = owner.uid
         try:
             with failing_as("admit"):

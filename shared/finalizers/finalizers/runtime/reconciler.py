@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from finalizers.client import Body
 from finalizers.lifecycle import Failed, Phase, Stop, failing_as, phase
 from finalizers.models import Managed, ManagedStatus
-from finalizers.patches import add_finalizer, finalizers_of
+from finalizers.patches import add_finalizer, finalizers_of, is_terminating
 from finalizers.runtime import deferred
 from finalizers.runtime.events import Events
 from finalizers.runtime.finalize import Finalizer, deadline
@@ -30,7 +30,7 @@ class _AnyStatus(ManagedStatus, extra="allow"):
 class Reconciler:
     def __init__(self, world: World) -> None:
         self._world = world
-        self._finalizer, self._events = Finalizer(world), Events(world)
+        self.finalizer, self._events = Finalizer(world), Events(world)
 
         class Unparsed(Managed):
             resource = world.resource
@@ -76,12 +76,13 @@ class Reconciler:
         if now_in is Phase.DONE:
             return None, []
         parsed, stop = self._parse(body)
-        earlier, delays = parsed.status.cleanup, []
+        delays = []
         # Before the pass, so that a deadline which passes during it is not missed.
-        defer_at = deadline(world, parsed) if deadline(world, parsed) > time.time() else math.inf
+        defer_at = deadline(world, parsed)
+        deferring_later = time.time() < defer_at < math.inf
         try:
             if now_in is Phase.FINALIZE:
-                stop = await self._finalizer.run(entry, body, parsed, stop, line)
+                stop = await self.finalizer.run(entry, body, parsed, stop, line)
                 if stop is None:
                     return None, []
             elif stop is None:
@@ -98,21 +99,27 @@ class Reconciler:
                 delays += [] if again_in is None else [again_in]
         except Failed as failed:
             stop = world.tidy(failed.stop, None)
-        delays += [defer_at - time.time()] if defer_at < math.inf else []
+        delays += [defer_at - time.time()] if deferring_later else []
+        delays += [self._retry_in(entry, stop, entry.backend)] if stop else []
+        await self._tell(entry, body, parsed, stop, line)
+        return stop, delays
 
+    async def _tell(
+        self, entry: Entry, body: Body, parsed: Managed, stop: Stop | None, line: Line
+    ) -> None:
+        """Say how the pass ended: on its line, in status, and in an Event if that is news."""
         line["result"] = stop.outcome if stop else "success"
         if stop:
             line |= {"step": stop.step, "reason": stop.reason}
             line["message"] = None if stop.message in line.values() else stop.message or None
-            delays.append(self._retry_in(entry, stop, entry.backend))
-        stored = await report(world.client, body, parsed, stop)
+        earlier = parsed.status.cleanup
+        stored = await report(self._world.client, body, parsed, stop)
         if stored is not body:
-            world.index.wrote(entry, body, stored)
-        if stop and stop.outcome != "wait" and stored and now_in is Phase.FINALIZE:
+            self._world.index.wrote(entry, body, stored)
+        if stop and stop.outcome != "wait" and stored and is_terminating(body):
             known = earlier and (earlier.reason, earlier.advice) == (stop.reason, stop.advice)
             if not known:
                 await self._events.blocked(parsed, stop)
-        return stop, delays
 
     async def _read(self, entry: Entry) -> Body | None:
         """The watch's copy serves one pass. Retries and resyncs read live."""

@@ -11,7 +11,7 @@ from finalizers.runtime.queue import Key
 from finalizers.steps import Blocked
 
 
-def key_of(owner: Owner) -> Key:
+def key_of_owner(owner: Owner) -> Key:
     """A record shares its object's key, so that its work cannot race a successor's."""
     return Key("object", owner.name, owner.namespace)
 
@@ -35,7 +35,7 @@ class Records:
     def on_event(self, configmap: Body, deleted: bool) -> None:
         if (record := self._parse(configmap)) is None:
             return
-        key = key_of(record.owner)
+        key = key_of_owner(record.owner)
         earlier = self._known.get(key, {}).get(record.owner.uid)
         if deleted:
             self.forget(record.owner)
@@ -101,13 +101,13 @@ class Records:
             await self.update(record.model_copy(update={"adopted_by": owner.uid}), configmap)
 
     def forget(self, owner: Owner) -> None:
-        records = self._known.get(key_of(owner), {})
+        records = self._known.get(key_of_owner(owner), {})
         records.pop(owner.uid, None)
         if not records:
-            self._known.pop(key_of(owner), None)
+            self._known.pop(key_of_owner(owner), None)
 
     def _remember(self, record: Leftover) -> Leftover:
-        self._known.setdefault(key_of(record.owner), {})[record.owner.uid] = record
+        self._known.setdefault(key_of_owner(record.owner), {})[record.owner.uid] = record
         return record
 
     def _parse(self, configmap: Body) -> Leftover | None:

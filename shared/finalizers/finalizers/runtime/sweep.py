@@ -10,7 +10,7 @@ from finalizers.lifecycle import Stop
 from finalizers.owner import Owner
 from finalizers.runtime.links import Link
 from finalizers.runtime.queue import Key
-from finalizers.runtime.records import key_of
+from finalizers.runtime.records import key_of_owner
 from finalizers.runtime.world import World
 
 _STEP_TIMEOUTS = 10
@@ -88,7 +88,7 @@ async def _scan(world: World, name: str, link: Link | None) -> dict[str, Found]:
 
 async def _alone(world: World, owner: Owner) -> bool:
     """No object and no record, read in that order: a record is stored before its object goes."""
-    entry = world.index.get(key_of(owner))
+    entry = world.index.get(key_of_owner(owner))
     if entry and entry.uid == owner.uid and not entry.gone:
         return False
     live = await world.client.get(world.resource, owner.name, owner.namespace, metadata_only=True)

@@ -12,7 +12,6 @@ from finalizers.client import CONFIGMAPS, NAMESPACES, SECRETS, Body, Client
 from finalizers.controller import Controller
 from finalizers.leftovers import LABEL
 from finalizers.lifecycle import Phase, Stop, phase
-from finalizers.runtime.finalize import Finalizer
 from finalizers.runtime.index import key_of
 from finalizers.runtime.leader import NotLeader
 from finalizers.runtime.protection import Protection
@@ -47,7 +46,7 @@ class Term:
             fence=fence,
             telemetry=telemetry,
         )
-        self._reconciler, self._finalizer = Reconciler(world), Finalizer(world)
+        self._reconciler = Reconciler(world)
         self._sweeping: set[str] = set()
         self._tasks: list[asyncio.Task[None]] = []
         home = settings.namespace
@@ -120,7 +119,7 @@ class Term:
                     return 0  # It has a lane of its own now.
                 return await self._reconciler.reconcile(key)
             if key.what == "bypassed":
-                await self._finalizer.record_bypassed(key := key._replace(what="object"))
+                await self._reconciler.finalizer.record_bypassed(key := key._replace(what="object"))
                 self.queue.add(key)
                 return None
             if key.what == "secret":

@@ -17,7 +17,7 @@ from finalizers.runtime.links import Link, Links
 from finalizers.runtime.logs import log, one_line
 from finalizers.runtime.namespaces import Namespaces
 from finalizers.runtime.queue import Key
-from finalizers.runtime.records import Records, key_of
+from finalizers.runtime.records import Records, key_of_owner
 from finalizers.runtime.telemetry import Telemetry
 from finalizers.settings import Settings
 from finalizers.steps import Step, Wait, fence
@@ -74,7 +74,7 @@ class World:
         return Context(parsed, self.client, self.settings, owner, self, backend)
 
     async def namespace(self, name: str, asked_by: Owner) -> Metadata | None:
-        return await self.namespaces.get(name, self.index.get(key_of(asked_by)))
+        return await self.namespaces.get(name, self.index.get(key_of_owner(asked_by)))
 
     async def adopt(self, owner: Owner, mark: Owner, what: str) -> None:
         live = await self.namespaces.read(owner.namespace)  # No cache may vouch for this.
@@ -120,7 +120,7 @@ class World:
 
     def _switched_to_retain(self, owner: Owner) -> bool:
         """A step can hang for a minute. Whoever asks meanwhile must not lose data to the next."""
-        entry = self.index.get(key_of(owner))
+        entry = self.index.get(key_of_owner(owner))
         return bool(entry and entry.uid == owner.uid and entry.held_since and entry.retain)
 
     async def _run_one(
@@ -171,7 +171,7 @@ class World:
                 self.wake(entry.key)
         for record in self.records:
             if record.backend == backend and record.state == "Deferred":
-                self.wake(key_of(record.owner))
+                self.wake(key_of_owner(record.owner))
 
     def _on_link_change(self, name: str, earlier: Link | None) -> None:
         self.wake(Key("backend", name))
