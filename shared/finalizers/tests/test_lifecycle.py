@@ -103,6 +103,18 @@ def test_no_error_releases_the_finalizer_and_recovery_needs_no_help(
     assert shelf.files() == []
 
 
+def test_a_wait_gives_no_event_until_it_turns_into_a_block(cluster, shelf):
+    widget = shelf.ready()
+    shelf.fault("unpack", "wait")
+    cluster.delete(widget)
+    cluster.wait_reason(widget, "Unpacking")
+    assert events_of(cluster, widget) == []
+
+    shelf.fault("unpack", "overdue")
+    [event] = eventually(lambda: events_of(cluster, widget))
+    assert event["reason"] == "Unpacking"
+
+
 @pytest.mark.parametrize(("fault", "reason"), [("wait", "Unpacking"), ("return", "StepFailed")])
 def test_a_step_that_returns_anything_holds_back_the_rest(cluster, shelf, fault, reason):
     widget = shelf.ready()

@@ -221,6 +221,51 @@ def test_a_switch_to_retain_that_we_have_not_seen_beats_a_deferral(sandbox, clus
     assert ([each["state"] for each in shelf.records()], shelf.files()) == (["Retained"], ["one"])
 
 
+def test_a_release_that_finds_its_object_gone_does_not_forget_a_successor(sandbox, cluster, shelf):
+    widget = shelf.ready()
+    sandbox.stop(OPERATOR)
+    cluster.delete(widget)
+    terminating = cluster.read(widget)
+    shelf.fault("remove-file", "hang")
+
+    async def race():
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            world = World(controller, client, Settings(), shelf.mark()["cluster"])
+            world.index.on_event(terminating)
+            cleanup = asyncio.create_task(Reconciler(world).reconcile(key_of(widget)))
+            await asyncio.to_thread(eventually, lambda: shelf.calls("remove-file"))
+            set_finalizers(cluster, widget)
+            world.index.on_event(shelf.widget())
+            shelf.mend()
+            return await cleanup
+
+    assert asyncio.run(race()) == 0, "the successor's event came during the pass, so it is next"
+
+
+def test_a_recovery_wakes_a_pass_that_is_about_to_wait_for_it(sandbox, cluster, shelf):
+    widget = shelf.ready()
+    sandbox.stop(OPERATOR)
+    cluster.delete(widget)
+    shelf.fault("unpack", "hang")
+    woken = []
+
+    async def race():
+        async with Client.connect(str(sandbox.kubeconfig)) as client:
+            world = World(
+                controller, client, Settings(), shelf.mark()["cluster"], wake=woken.append
+            )
+            world.index.on_event(cluster.read(widget))
+            cleanup = asyncio.create_task(Reconciler(world).reconcile(key_of(widget)))
+            await asyncio.to_thread(eventually, lambda: shelf.calls("unpack"))
+            woken.clear()
+            world.wake_users(shelf.name, only_unsettled=True)
+            shelf.fault("unpack", "down")
+            await cleanup
+
+    asyncio.run(race())
+    assert key_of(widget) in woken
+
+
 BYSTANDER = """
 import kopf
 

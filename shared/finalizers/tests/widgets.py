@@ -64,6 +64,7 @@ class Folder:
             raise {
                 "down": f.Unreachable("the shelf does not answer"),
                 "blocked": f.Blocked("Glued", "it is glued\n\x1b[2Jdown", "use solvent"),
+                "overdue": f.Blocked("Unpacking", "not yet", "find out why"),
                 "cancelled": asyncio.CancelledError(),
             }.get(fault) or RuntimeError(fault)
         return None
