@@ -100,7 +100,7 @@ class Client:
             await config.load_kube_config(  # type: ignore[no-untyped-call]
                 kubeconfig, context, client_configuration=configuration, persist_config=False
             )
-        async with _session(configuration) as session:
+        async with _pool(configuration) as pool, _session(configuration, pool) as session:
             yield cls(session, configuration)
 
     def _fenced(self, before_write: Callable[[], None]) -> "Client":
@@ -110,7 +110,8 @@ class Client:
         return fenced
 
     def _new_session(self, middleware: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
-        return _session(self._configuration, middleware)
+        """On the same connections, because each TLS handshake costs as much as several writes."""
+        return _session(self._configuration, self._session.connector, middleware)
 
     async def request(
         self,
@@ -232,7 +233,19 @@ def _current_context(kubeconfig: str) -> str | None:
     return next(filter(None, (file.get("current-context") for file in files)), None)
 
 
-def _session(configuration: Any, *middlewares: Any) -> aiohttp.ClientSession:
+def _pool(configuration: Any) -> aiohttp.TCPConnector:
+    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts CAs that Python 3.13 would not.
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    if not configuration.verify_ssl:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    return aiohttp.TCPConnector(ssl=tls, limit=0)
+
+
+def _session(
+    configuration: Any, pool: aiohttp.BaseConnector | None, *middlewares: Any
+) -> aiohttp.ClientSession:
     """A session that asks for its token on each request, because tokens rotate."""
 
     async def authorize(
@@ -243,14 +256,9 @@ def _session(configuration: Any, *middlewares: Any) -> aiohttp.ClientSession:
         request.server_hostname = configuration.tls_server_name
         return await send(request)
 
-    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # kubectl accepts CAs that Python 3.13 would not.
-    if configuration.cert_file:
-        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
-    if not configuration.verify_ssl:
-        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls, limit=0),
+        connector=pool,
+        connector_owner=False,
         timeout=aiohttp.ClientTimeout(total=60, sock_connect=5),
         headers={"User-Agent": "finalizers"},
         proxy=configuration.proxy,
