@@ -9,7 +9,6 @@ import base64
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 import tempfile
@@ -18,16 +17,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from backup_operator.api import API_VERSION
+from benchmarks.stage import megabytes
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.core import Sandbox
 
 LIMIT_MB = 100
-
-
-def megabytes(pid: int, field: str) -> float:
-    """VmRSS is the resident memory now, and VmHWM the most that it has ever been."""
-    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 / 1e6 if found else 0
 
 
 def fill(sandbox: Sandbox, namespace: str, count: int, size: int) -> None:
@@ -53,7 +47,7 @@ def restore(sandbox: Sandbox, url: str) -> tuple[int, float]:
     ):
         for line in process.stdout or ():
             if line == b"---\n":
-                printed, peak = printed + 1, max(peak, megabytes(process.pid, "VmHWM"))
+                printed, peak = printed + 1, max(peak, megabytes(process.pid))
     return printed, peak
 
 
@@ -74,7 +68,7 @@ def measure(sandbox: Sandbox, count: int, size: int) -> dict[str, float]:
         },
     }
     status = cluster.wait_ready(cluster.create(backup), timeout=1800)["status"]
-    took, peak = time.monotonic() - started, megabytes(pid, "VmHWM")
+    took, peak = time.monotonic() - started, megabytes(pid)
     printed, restore_peak = restore(sandbox, status["url"])
     if not status["objects"] == printed == count:
         sys.exit(f"of {count} objects, {status['objects']} were stored and {printed} restored")

@@ -8,14 +8,19 @@ import asyncio
 import json
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Awaitable
 from pathlib import Path
 
-from benchmarks.stage import Stage, cpu_seconds, gone, peak_megabytes
+import psutil
+
+from benchmarks.stage import Done, Stage, cpu_seconds, gone, megabytes
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.operators import EXAMPLES, load
-from finalizers import Body, Client
+from finalizers import Body, Client, Resource
 
-DEFAULTS = {"FINALIZERS_RESYNC": "5m", "FINALIZERS_SWEEP_INTERVAL": "1h"}
+RESYNC_SECONDS, IDLE_SECONDS = 300, 10
+DEFAULTS = {"FINALIZERS_RESYNC": f"{RESYNC_SECONDS}s", "FINALIZERS_SWEEP_INTERVAL": "1h"}
 
 
 def spec(operator: str, name: str) -> Body:
@@ -31,6 +36,30 @@ def ready(_: str, body: Body) -> bool:
     return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
 
 
+async def idle_millicores(process: psutil.Process) -> float:
+    began = cpu_seconds(process)
+    await asyncio.sleep(IDLE_SECONDS)
+    return 1000 * (cpu_seconds(process) - began) / IDLE_SECONDS
+
+
+async def resync_millicores(
+    stage: Stage, operator: str, resource: Resource, process: psutil.Process, count: int
+) -> float:
+    """What settled objects cost. A changed annotation causes the same pass as a resync."""
+
+    def passes() -> int:
+        return stage.sandbox.logs(operator).count("event=pass")
+
+    began, wanted = cpu_seconds(process), passes() + count
+    touch = {"op": "add", "path": "/metadata/annotations", "value": {"example.com/touched": "yes"}}
+    async for body in stage.client.list(resource):
+        await stage.client.patch(resource, body, [touch])
+    async with asyncio.timeout(RESYNC_SECONDS):
+        while passes() < wanted:
+            await asyncio.sleep(0.2)
+    return 1000 * (cpu_seconds(process) - began) / RESYNC_SECONDS
+
+
 async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, object]:
     example = EXAMPLES[operator]
     resource, namespace = load(example.target).kind.resource, sandbox.cluster.new_namespace()
@@ -43,34 +72,31 @@ async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, obje
     sandbox.wait_for_backend(example.backend_kind)
     process = sandbox.component(operator).process.find()
     assert process
+    figures = defaultdict(float, idle_mb=megabytes(process.pid))
+    figures["idle_millicores"] = await idle_millicores(process)
     async with Client.connect(str(sandbox.kubeconfig)) as client:
         stage = Stage(sandbox, client)
-        idle_mb, idle_cpu, before = (
-            peak_megabytes(process),
-            cpu_seconds(process),
-            await stage.requests(),
+
+        async def timed(name: str, work: Awaitable[None], done: Done) -> None:
+            cpu, requests = cpu_seconds(process), await stage.requests()
+            async with stage.watch(resource) as events:
+                started = time.perf_counter()
+                ended, _ = await asyncio.gather(events.until(count, done), work)
+            figures[f"{name}_seconds"] = ended - started
+            figures["cpu_ms_per_object"] += 1000 * (cpu_seconds(process) - cpu) / count
+            made = (await stage.requests() - requests).total()
+            figures["requests_per_object"] += made / count - 1  # Less the benchmark's own.
+
+        bodies = (
+            {"metadata": {"name": name, "namespace": namespace}, "spec": spec(operator, name)}
+            for name in names
         )
-        async with stage.watch(resource) as events:
-            bodies = (
-                {"metadata": {"name": name, "namespace": namespace}, "spec": spec(operator, name)}
-                for name in names
-            )
-            started = time.perf_counter()
-            created, _ = await asyncio.gather(
-                events.until(count, ready), stage.create(resource, bodies)
-            )
-            deleted, _ = await asyncio.gather(
-                events.until(count, gone), stage.delete(resource, namespace, names)
-            )
-        requests = (await stage.requests() - before).total() / count - 2  # Less the benchmark's.
-    figures = {
-        "cpu_ms_per_object": 1000 * (cpu_seconds(process) - idle_cpu) / count,
-        "requests_per_object": requests,
-        "create_seconds": created - started,
-        "delete_seconds": deleted - created,
-        "idle_mb": idle_mb,
-        "peak_mb": peak_megabytes(process),
-    }
+        await timed("create", stage.create(resource, bodies), ready)
+        figures["resync_millicores"] = await resync_millicores(
+            stage, operator, resource, process, count
+        )
+        await timed("delete", stage.delete(resource, namespace, names), gone)
+    figures["peak_mb"] = megabytes(process.pid)
     sandbox.remove(operator)
     return {"operator": operator, "objects": count} | {k: round(v, 1) for k, v in figures.items()}
 

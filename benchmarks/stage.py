@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import aiohttp
 import psutil
@@ -19,6 +20,9 @@ _REQUESTS = re.compile(
 )
 _WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 _PATIENCE = 900
+
+Done = Callable[[str, Body], object]
+"""Takes the type of a watch event, and its object."""
 
 
 class Stage:
@@ -88,8 +92,8 @@ class Events:
         self._version = event["object"]["metadata"]["resourceVersion"]
         return event
 
-    async def until(self, count: int, done: Callable[[str, Body], object]) -> float:
-        """Wait until `done(type, object)` has held for `count` objects. Returns the time."""
+    async def until(self, count: int, done: Done) -> float:
+        """Wait until `done` has held for `count` objects. Returns the time."""
         seen = set()
         async with asyncio.timeout(_PATIENCE):
             while len(seen) < count:
@@ -108,6 +112,7 @@ def cpu_seconds(process: psutil.Process) -> float:
     return times.user + times.system
 
 
-def peak_megabytes(process: psutil.Process) -> float:
-    with open(f"/proc/{process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+def megabytes(pid: int, field: str = "VmHWM") -> float:
+    """VmHWM is the most resident memory that the process has ever had, and VmRSS what it has."""
+    found = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0  # A process that has exited lists none.

@@ -1,3 +1,3 @@
 .PHONY: bench-backup
 bench-backup: $(INSTALLED) ## Measure the memory that a 500 MB Backup adds to the operator
-	$(BIN)/python benchmarks/backup_memory.py
+	$(BIN)/python -m benchmarks.backup_memory $(ARGS)

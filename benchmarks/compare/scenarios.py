@@ -6,8 +6,9 @@ import time
 
 from benchmarks.compare.arena import THINGS, Arena, provisioned
 from benchmarks.compare.contenders.workload import FINALIZER, GROUP, PLURAL
-from benchmarks.stage import gone, peak_megabytes
+from benchmarks.stage import gone, megabytes
 from finalizers import ApiError
+from finalizers.client import CRDS
 
 Figures = dict[str, float]
 COUNT, OUTAGE_SECONDS, SINGLE_DELETES = 1000, 60, 300
@@ -27,7 +28,7 @@ async def backlog(arena: Arena, contender: str, count: int = COUNT) -> Figures:
             figures["seconds"] += await events.until(count, done) - running.started
             # One start-up counts towards CPU: the second is only how a backlog is arranged.
             figures["cpu"] += running.cpu - (running.import_cpu if done is gone else 0)
-            figures["peak_mb"] = max(figures.get("peak_mb", 0), peak_megabytes(running.process))
+            figures["peak_mb"] = max(figures.get("peak_mb", 0), megabytes(running.process.pid))
         for kind, total in (await arena.requests() - before).items():
             figures[kind] += total / count
     return figures
@@ -110,7 +111,18 @@ async def single_delete(arena: Arena, contender: str) -> Figures:
             await arena.remove([name])
             waits.append(1000 * (await events.until(1, gone) - sent))
     percentiles = statistics.quantiles(waits, n=100)
-    return {"p50_ms": percentiles[49], "p99_ms": percentiles[98]}
+    return {"p50_ms": percentiles[49], "p99_ms": percentiles[98], "crd_read_ms": await _crd(arena)}
+
+
+async def _crd(arena: Arena) -> float:
+    """The median time of the read that we make before a cleanup, and kopf does not."""
+    waits = []
+    for _ in range(100):
+        await asyncio.sleep(0.01)
+        sent = time.perf_counter()
+        await arena.client.get(CRDS, THINGS.name, metadata_only=True)
+        waits.append(1000 * (time.perf_counter() - sent))
+    return statistics.median(waits)
 
 
 async def outage(arena: Arena, contender: str) -> Figures:
@@ -168,6 +180,6 @@ SCENARIOS = {
     "restart": (restart, (OURS,)),
     "single_delete": (single_delete, (OURS, TUNED)),
     "outage": (outage, (OURS, TUNED)),
-    "large": (large, (OURS, TUNED)),
+    "large": (large, (OURS, TUNED, "floor")),
     "hung_backend": (hung_backend, (OURS,)),
 }

@@ -62,8 +62,9 @@ controller = Controller(
 )
 
 if __name__ == "__main__":
-    import kopf  # noqa: F401  `run` would import these two after the clock has started.
-    import kubernetes.aio  # noqa: F401
+    import kubernetes.aio  # noqa: F401  `run` would import these after the clock has started.
+
+    import finalizers.runtime.operator  # noqa: F401
 
     workload.imported()
     command_line(controller)(["run"])
