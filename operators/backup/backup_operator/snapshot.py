@@ -6,7 +6,7 @@ from backup_operator.api import BackupSettings
 from finalizers import ApiError, Blocked, Body, Client, LabelSelector, Permission, Resource
 
 # An object can be over 1 MB and a page is held whole, so this is what bounds the memory.
-_PAGE = 16
+_PAGE = 8
 
 
 def permissions(settings: BackupSettings) -> list[Permission]:
