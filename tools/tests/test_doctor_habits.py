@@ -106,6 +106,8 @@ def test_a_cluster_that_cannot_be_used_is_one_line(scene, sandbox, tmp_path, now
     path.write_text("users: [{token: hunter2")
     run = scene.run("stuck", kubeconfig=path)
     assert run.refused("not a valid kubeconfig") and "hunter2" not in run.err
+    path.write_text("")
+    assert scene.run("stuck", "--kubeconfig", str(path)).refused("is empty")
 
 
 def test_context_and_namespace_are_those_that_kubectl_would_use(scene, sandbox, tmp_path, nowhere):

@@ -52,7 +52,9 @@ def choose(explicit: str | None, context: str | None) -> tuple[str | None, str |
     """The kubeconfig paths, the context and its namespace. A Pod needs neither of the first two."""
     config = read(explicit)
     if not config.paths:
-        if not explicit and not context and _POD_NAMESPACE.exists():
+        if explicit:
+            raise Failure(f"the kubeconfig {explicit} is empty")
+        if not context and _POD_NAMESPACE.exists():
             return None, None, _POD_NAMESPACE.read_text().strip()
         raise Failure("there is no kubeconfig: pass --kubeconfig, or set KUBECONFIG")
     if not (context := context or config.current):
