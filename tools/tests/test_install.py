@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from finalizer_tools.sandbox.component import START_TIMEOUT
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.environment import NO_AMBIENT_AWS
 from finalizer_tools.sandbox.operators import EXAMPLES
+from finalizer_tools.testing import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 ROOT = Path(__file__).parents[2]
 LIBRARIES = {"backup": "boto3", "database": "psycopg", "wormhole": "dns"}
@@ -68,10 +70,12 @@ def test_one_extra_runs_its_operator_and_brings_no_other_library(tmp_path, wheel
 
     cluster = unmanned.cluster
     example = yaml.safe_load((ROOT / f"operators/{extra}/examples/{extra}.yaml").read_text())
-    env = unmanned.component(f"{extra}-operator").command().env | NO_AMBIENT_AWS
+    component = unmanned.component(f"{extra}-operator")
+    env = component.command().env | NO_AMBIENT_AWS | {"HOME": str(tmp_path)}
     command = [scripts / f"{extra}-operator", "run"]
-    with subprocess.Popen(command, cwd=tmp_path, env=env | {"HOME": str(tmp_path)}) as operator:
+    with subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True) as operator:
         try:
+            eventually(component.is_ready, START_TIMEOUT)  # It first compiles all that it imports.
             created = cluster.wait_ready(cluster.create(example))
             assert created["status"]["holds"]
             cluster.delete(created)
