@@ -20,7 +20,7 @@ from backup_operator.main import controller
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.cluster import Cluster, Object
 from finalizer_tools.sandbox.core import Sandbox
-from finalizers.api.manifests import crds
+from finalizers.install.manifests import crds
 
 LIMIT_SECONDS = 5
 LIMIT_RATIO = 0.25

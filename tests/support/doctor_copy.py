@@ -14,7 +14,7 @@ from finalizers import (
     Owner,
     Resource,
 )
-from finalizers.api.manifests import CLUSTER_ID, crds
+from finalizers.install.manifests import CLUSTER_ID, crds
 from finalizers.leftovers.record import Leftover
 from support.doctor import moment, unique
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import finalizers
-from finalizers.core import lifecycle
+from finalizers import lifecycle
 from support import signatures
 from support.database import log_in, manifest, present, unique
 

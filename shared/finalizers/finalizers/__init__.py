@@ -5,7 +5,6 @@ The names here are the public interface. The modules below are not.
 
 from finalizers.api.calls import in_thread
 from finalizers.api.children import ensure_child, get_child, is_child, remove_child
-from finalizers.api.cloud import CloudResource
 from finalizers.api.context import Context, Found, Sweep
 from finalizers.api.controller import Backends, Controller, Permission
 from finalizers.api.cross_namespace import CrossNamespaceChildren
@@ -22,14 +21,16 @@ from finalizers.api.models import (
     Rule,
 )
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import Unowned
-from finalizers.cli import command_line, run_in_kopf
-from finalizers.core.external import External, Hold, Observed, Ours, ensure, if_ours, remove
-from finalizers.core.owner import Owner
-from finalizers.core.patches import add_finalizer, has_finalizer, remove_finalizer
-from finalizers.core.steps import Blocked, Group, Step, Unreachable, Wait, ensure_leading
+from finalizers.command.cli import command_line, run_in_kopf
+from finalizers.external import External, Hold, Observed, Ours, ensure, if_ours, remove
+from finalizers.install import manifests as manifests
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.kube.models import Model
+from finalizers.owner import Owner
+from finalizers.patches import add_finalizer, has_finalizer, remove_finalizer
+from finalizers.shapes.cloud import CloudResource
+from finalizers.shapes.unowned import Unowned
+from finalizers.steps import Blocked, Group, Step, Unreachable, Wait, ensure_leading
 
 __all__ = [
     "ApiError",

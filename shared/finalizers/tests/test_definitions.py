@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import finalizers as f
 from finalizers import manifests
-from finalizers.api.cloud import Receipt
 from finalizers.api.failures import one_line
-from finalizers.api.manifests import spec_schema
-from finalizers.api.unowned import Companion
+from finalizers.api.schema import spec_schema
 from finalizers.leftovers.record import KEY, Leftover
+from finalizers.shapes.cloud import Receipt
+from finalizers.shapes.unowned import Companion
 from support import notes, shapes, widgets
 from support.widgets import controller
 

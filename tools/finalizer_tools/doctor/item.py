@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from finalizers.core.patches import finalizers_of
 from finalizers.kube.client import SECRETS, Body, Resource
+from finalizers.patches import finalizers_of
 
 PODS = Resource("v1", "Pod")
 NODES = Resource("v1", "Node", namespaced=False)

@@ -10,7 +10,7 @@ from finalizer_tools.doctor.output import age, clip
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
 from finalizer_tools.errors import Failure
 from finalizers import Model
-from finalizers.api.manifests import CLUSTER_ID, FINALIZERS, KINDS, PROBLEM
+from finalizers.install.manifests import CLUSTER_ID, FINALIZERS, KINDS, PROBLEM
 from finalizers.kube.client import LEASES, ApiError, Body, Resource
 
 _CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", namespaced=False)

@@ -23,9 +23,9 @@ from finalizers import Hold
 from finalizers.api.models import Cleanup
 from finalizers.api.pause import ANNOTATION as PAUSE_ANNOTATION
 from finalizers.api.pause import is_paused
-from finalizers.api.unowned import ANNOTATIONS
 from finalizers.kube.models import rfc3339
 from finalizers.leftovers.record import UNANSWERED_CALL, Leftover
+from finalizers.shapes.unowned import ANNOTATIONS
 
 _RETAIN = '{"spec":{"deletionPolicy":"Retain"}}'
 

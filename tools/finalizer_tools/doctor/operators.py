@@ -9,7 +9,7 @@ from finalizer_tools.doctor.kinds import is_built_in
 from finalizer_tools.doctor.leases import is_authorized, kinds_on, leases
 from finalizer_tools.doctor.output import clip
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
-from finalizers.api.manifests import BACKEND, FINALIZERS
+from finalizers.install.manifests import BACKEND, FINALIZERS
 from finalizers.kube.client import CRDS, Resource
 
 _FORMS = {

@@ -9,7 +9,7 @@ from finalizer_tools.doctor.leases import lease_in, operator_namespace
 from finalizer_tools.doctor.output import clip, escape
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_forbidden
 from finalizer_tools.errors import Failure
-from finalizers.api.manifests import LATE_CALL_WINDOW
+from finalizers.install.manifests import LATE_CALL_WINDOW
 from finalizers.kube.client import CONFIGMAPS, ApiError
 from finalizers.kube.models import rfc3339
 from finalizers.leftovers.history import window_end

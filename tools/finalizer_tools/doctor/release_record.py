@@ -16,8 +16,8 @@ from finalizer_tools.doctor.session import Session
 from finalizer_tools.doctor.status import read_status
 from finalizer_tools.errors import Failure
 from finalizers import Blocked, Owner
-from finalizers.api.manifests import CLUSTER_ID
 from finalizers.backends.place import Place
+from finalizers.install.manifests import CLUSTER_ID
 from finalizers.kube.client import CRDS, NAMESPACES, Body, Resource
 from finalizers.kube.models import now
 from finalizers.leftovers.inherited import inherited_status

@@ -5,8 +5,8 @@ from finalizer_tools.doctor.leases import operator_namespace
 from finalizer_tools.doctor.operators import Operator
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.errors import Failure
-from finalizers.api.unowned import Companion, annotated_fields, companion_name
 from finalizers.kube.client import CONFIGMAPS, Name
+from finalizers.shapes.unowned import Companion, annotated_fields, companion_name
 
 
 async def view_of(session: Session, operator: Operator, item: Item) -> Item:

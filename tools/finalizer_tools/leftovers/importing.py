@@ -16,9 +16,9 @@ from finalizer_tools.doctor.session import Session, is_forbidden
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
 from finalizers.api.context import IMPORT_ADVICE
-from finalizers.core.owner import UNMARKED
 from finalizers.kube.client import ApiError
 from finalizers.leftovers.record import IMPORT, Leftover, store
+from finalizers.owner import UNMARKED
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from finalizer_tools.doctor.records import StoredRecord, all_records
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.errors import Failure
 from finalizer_tools.leftovers import actions, lookup
-from finalizers.api.unowned import ANNOTATIONS
 from finalizers.kube.client import NAMESPACES, Body
 from finalizers.kube.models import rfc3339
 from finalizers.leftovers.record import IMPORT, UNINSTALLED, Leftover
+from finalizers.shapes.unowned import ANNOTATIONS
 
 
 async def manifests(session: Session, target: Sequence[str], *, approve: bool) -> list[Body]:

@@ -17,9 +17,9 @@ from finalizer_tools.testing.crash_operator import Operator, Point
 from finalizers import Body, Client, Controller, Unowned, manifests
 from finalizers.api.children import overlay
 from finalizers.api.controller import qualified_kind, served_as
-from finalizers.api.unowned import ANNOTATIONS
 from finalizers.kube.client import NAMESPACES
 from finalizers.runtime.running import Key
+from finalizers.shapes.unowned import ANNOTATIONS
 
 _TRIES_TO_REACH = 3
 _LIVES_AT_ONCE = 8

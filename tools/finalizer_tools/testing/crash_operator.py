@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from finalizers import Body, Client, Controller, Group, Settings, Step, Wait
 from finalizers.api.controller import as_steps
-from finalizers.core.steps import Postponed
 from finalizers.kube.client import intercepted
 from finalizers.runtime.running import Key, RunningController
+from finalizers.steps import Postponed
 
 Mode = Literal["provisioning", "cleanup"]
 

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
 from finalizers.api.failures import TimedOut
-from finalizers.core.steps import ensure_leading, fence
+from finalizers.steps import ensure_leading, fence
 
 R = TypeVar("R")
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from finalizers.api.context import Context
-from finalizers.api.unowned import Unowned
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Blocked, Wait
 from finalizers.kube.client import ApiError, Body, Client, Resource
+from finalizers.owner import Owner
+from finalizers.shapes.unowned import Unowned
+from finalizers.steps import Blocked, Wait
 
 _USUAL_TERMINATION = timedelta(seconds=10)
 """A load balancer takes a moment to let go of a Service, which is no cause for alarm."""

@@ -8,11 +8,11 @@ from typing_extensions import TypeVar
 
 from finalizers.api.models import Managed, ManagedSpec, is_ready
 from finalizers.api.settings import Settings
-from finalizers.core.external import Hold
-from finalizers.core.owner import LEAVE_IT, UNMARKED, Owner, check_adoption
-from finalizers.core.steps import Blocked
+from finalizers.external import Hold
 from finalizers.kube.client import Body, Client, Name, Resource
 from finalizers.kube.models import Metadata
+from finalizers.owner import LEAVE_IT, UNMARKED, Owner, check_adoption
+from finalizers.steps import Blocked
 
 T = TypeVar("T", bound=Managed)
 B = TypeVar("B", default=Any)
@@ -76,6 +76,8 @@ class Context(Generic[T, B, S]):
     _namespace: Callable[[str], Awaitable[Metadata | None]]
     _adoption: Adoption
     _watch: Callable[[Resource, Name], None]
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """For a step to hand what it has read to a later one. It lasts for this one pass."""
 
     @property
     def backend(self) -> B:

@@ -13,11 +13,11 @@ from pydantic.fields import FieldInfo
 from finalizers.api.context import Context, Found, Sweep, T
 from finalizers.api.models import Backend, Immutable
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import Unowned
-from finalizers.core.names import check_name
-from finalizers.core.steps import Group, Step, StepFunction
 from finalizers.kube.client import Resource
 from finalizers.kube.models import Model
+from finalizers.names import check_name
+from finalizers.shapes.unowned import Unowned
+from finalizers.steps import Group, Step, StepFunction
 
 
 class Connection(Protocol):
@@ -100,6 +100,9 @@ class Controller(Generic[T]):
     offer_recovery_window: bool = False
     """Gives the kind's CRD, and its backend's, `spec.recoveryWindow`. The helper does the rest.
     It is off by default so that a newer helper never changes the CRDs of an existing operator."""
+    keeps_data: bool = True
+    """Set this to False if no resource holds data. A new object may then make other resources
+    while those of an earlier object of its name are still kept."""
 
     def __post_init__(self) -> None:
         self._check_steps()

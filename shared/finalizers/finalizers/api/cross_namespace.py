@@ -12,10 +12,10 @@ from typing import Any, Generic, TypeVar
 from finalizers.api import children
 from finalizers.api.children import group_of, mark_on, overlay, with_mark
 from finalizers.api.context import Context
-from finalizers.core.external import Hold
-from finalizers.core.owner import LEAVE_IT, UNMARKED, Owner
-from finalizers.core.steps import Blocked, Wait
+from finalizers.external import Hold
 from finalizers.kube.client import NAMESPACES, Body, Client, Resource
+from finalizers.owner import LEAVE_IT, UNMARKED, Owner
+from finalizers.steps import Blocked, Wait
 
 Ctx = TypeVar("Ctx", bound=Context[Any, Any, Any])
 

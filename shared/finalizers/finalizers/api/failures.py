@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from finalizers.core.steps import Blocked, Postponed, Unfinished, Unreachable, Wait
 from finalizers.kube.client import ApiError
+from finalizers.steps import Blocked, Postponed, Unfinished, Unreachable, Wait
 
 _LONGEST_TEXT = 2000
 

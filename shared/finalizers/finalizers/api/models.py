@@ -8,10 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AwareDatetime, Field, GetJsonSchemaHandler
 
 from finalizers.api.durations import Duration
-from finalizers.core.external import Hold
-from finalizers.core.steps import Unfinished
+from finalizers.external import Hold
 from finalizers.kube.client import Body, Resource
 from finalizers.kube.models import Metadata, Model, now
+from finalizers.steps import Unfinished
 
 
 @dataclass(frozen=True)

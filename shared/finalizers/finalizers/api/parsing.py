@@ -3,8 +3,8 @@
 from pydantic import ValidationError
 
 from finalizers.api.models import Backend, Managed
-from finalizers.core.steps import Blocked
 from finalizers.kube.client import Body
+from finalizers.steps import Blocked
 
 
 def parse_managed(kind: type[Managed], body: Body) -> tuple[Managed, Blocked | None]:

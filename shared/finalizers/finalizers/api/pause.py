@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from finalizers.core.steps import Unfinished
+from finalizers.steps import Unfinished
 
 ANNOTATION = "finalizers.example.com/paused"
 

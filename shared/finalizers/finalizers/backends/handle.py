@@ -14,9 +14,9 @@ from finalizers.api.failures import explain, one_line
 from finalizers.api.models import Backend
 from finalizers.backends.place import Place
 from finalizers.backends.probe import Probe
-from finalizers.core.steps import Blocked, Unfinished, Unreachable, Wait
 from finalizers.kube.client import Body
 from finalizers.kube.models import Metadata
+from finalizers.steps import Blocked, Unfinished, Unreachable, Wait
 
 ReadNamespace = Callable[[str], Awaitable[Metadata | None]]
 

@@ -8,8 +8,8 @@ an object that is being deleted can gain an annotation, but no finalizer.
 from dataclasses import dataclass
 
 from finalizers.api.controller import kind_label
-from finalizers.core.patches import add_finalizer, finalizers_of, is_terminating
 from finalizers.kube.client import ApiError, Body, Client, Resource
+from finalizers.patches import add_finalizer, finalizers_of, is_terminating
 
 _PREFIX = "in-use.finalizers.example.com/"
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from finalizers.api.manifests import immutable_values
+from finalizers.api.schema import immutable_values
 from finalizers.kube.client import Body
 
 

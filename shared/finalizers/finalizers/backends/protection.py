@@ -16,10 +16,10 @@ from finalizers.api.settings import Settings
 from finalizers.backends.handle import BackendHandle, LoadedBackend
 from finalizers.backends.in_use import kinds_using
 from finalizers.backends.registry import BackendRegistry, ConnectedRegistry, Scheduler
-from finalizers.core.patches import has_finalizer, is_terminating
-from finalizers.core.steps import Blocked, Unfinished
 from finalizers.kube.client import SECRETS, ApiError, Body, Client, Name, Resource
 from finalizers.kube.watch import Watch, fingerprint
+from finalizers.patches import has_finalizer, is_terminating
+from finalizers.steps import Blocked, Unfinished
 
 _CHECK_EVERY, _CHECK_WHILE_FAILING = 30, 2
 _USERS_NAMED = 5

@@ -5,19 +5,19 @@ import contextlib
 from typing import Any, Protocol
 from weakref import WeakValueDictionary
 
-from finalizers.api import manifests
 from finalizers.api.calls import Calls
 from finalizers.api.controller import Backends, Connection, Controller, qualified_kind
 from finalizers.api.models import Backend
 from finalizers.api.parsing import parse_backend
+from finalizers.api.schema import generate_crd
 from finalizers.api.settings import Settings
 from finalizers.backends.handle import BackendHandle, Credentials, LoadedBackend, MissingBackend
 from finalizers.backends.in_use import InUse, in_use_finalizer
 from finalizers.backends.place import Place
 from finalizers.backends.probe import Probe, RecordedProbe, annotation_for
-from finalizers.core.patches import is_terminating
-from finalizers.core.steps import Blocked
 from finalizers.kube.client import SECRETS, Body, Client
+from finalizers.patches import is_terminating
+from finalizers.steps import Blocked
 
 _CHECK_TIMEOUT, _CLOSE_TIMEOUT = 10, 5
 
@@ -68,7 +68,7 @@ class ConnectedRegistry(BackendRegistry):
         self._backends, self._field = backends, controller.backend_field
         self._client, self._settings, self._calls = client, settings, calls
         self._scheduler = scheduler
-        self._crd = manifests.generate_crd(backends.kind, {})
+        self._crd = generate_crd(backends.kind, {})
         self.kind = backends.kind
         self.has_probe = backends.probe is not None
         self._probed = annotation_for(controller.kind.resource)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from finalizers.api.models import Managed
 from finalizers.backends.handle import BackendHandle
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Unfinished
 from finalizers.kube.client import Body, Name
+from finalizers.owner import Owner
+from finalizers.steps import Unfinished
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from collections.abc import Iterable
 from finalizers.api.models import Condition
 from finalizers.backends.handle import ReadNamespace
 from finalizers.backends.subject import Subject
-from finalizers.core.external import Hold
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Blocked, Postponed
+from finalizers.external import Hold
 from finalizers.kube.models import now
 from finalizers.leftovers.history import History, until_no_call_can_land
 from finalizers.leftovers.record import IMPORT, UNFINISHED_ADOPTION, WINDOW_ENDED, Leftover
 from finalizers.leftovers.records import Records
+from finalizers.owner import Owner
+from finalizers.steps import Blocked, Postponed
 
 TOO_LATE = "RecoveryWindowEnded"
 """A reason, and a condition that keeps an adopter from starting empty once the cleanup is done."""

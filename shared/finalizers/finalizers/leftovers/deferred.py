@@ -13,8 +13,6 @@ from finalizers.api.parsing import parse_managed
 from finalizers.backends.handle import BackendHandle
 from finalizers.backends.registry import BackendRegistry
 from finalizers.backends.subject import Subject
-from finalizers.core.lifecycle import StepsResult
-from finalizers.core.steps import Blocked, Unfinished, Wait
 from finalizers.leftovers.history import History, put_unanswered_in, until_no_call_can_land
 from finalizers.leftovers.inherited import set_inherited
 from finalizers.leftovers.record import (
@@ -25,6 +23,8 @@ from finalizers.leftovers.record import (
     Leftover,
 )
 from finalizers.leftovers.records import Records, StoredRecord
+from finalizers.lifecycle import StepsResult
+from finalizers.steps import Blocked, Unfinished, Wait
 
 _REPEAT_EVERY = 30
 """Seconds between cleanups while a late call may land, so that what it makes is short-lived."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from finalizers.api.models import Condition, Managed, Status, is_ready
 from finalizers.backends.subject import was_never_admitted
-from finalizers.core.patches import has_finalizer
-from finalizers.core.steps import Wait
 from finalizers.kube.client import Body
 from finalizers.kube.models import now, rfc3339
+from finalizers.patches import has_finalizer
+from finalizers.steps import Wait
 
 _CONDITION = "CallUnanswered"
 

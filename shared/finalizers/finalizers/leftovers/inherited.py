@@ -7,9 +7,9 @@ every step has once succeeded, such an object leaves a record unless its cleanup
 from collections.abc import Sequence
 
 from finalizers.api.models import Condition, ManagedStatus, Status
-from finalizers.core.patches import has_finalizer
 from finalizers.kube.client import Body
 from finalizers.kube.models import now
+from finalizers.patches import has_finalizer
 
 _CONDITION = "Inherited"
 _OUR_FIELDS = {field.alias for field in ManagedStatus.model_fields.values()}

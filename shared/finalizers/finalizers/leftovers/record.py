@@ -8,14 +8,14 @@ from pydantic import AwareDatetime, Field
 from pydantic_core import to_json
 
 from finalizers.api.controller import kind_label
-from finalizers.api.manifests import immutable_values, spec_schema
 from finalizers.api.models import Cleanup
+from finalizers.api.schema import immutable_values, spec_schema
 from finalizers.backends.place import Place
-from finalizers.core.external import Hold
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Blocked
+from finalizers.external import Hold
 from finalizers.kube.client import CONFIGMAPS, ApiError, Body, Client, Name
 from finalizers.kube.models import Model, now
+from finalizers.owner import Owner
+from finalizers.steps import Blocked
 
 LABEL = "finalizers.example.com/leftover"
 KIND_LABEL = "finalizers.example.com/kind"

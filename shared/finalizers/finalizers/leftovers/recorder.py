@@ -8,12 +8,10 @@ from typing import Any
 from finalizers.api.controller import Controller
 from finalizers.api.durations import seconds
 from finalizers.api.failures import explain, failing_as
-from finalizers.api.manifests import immutable_values
 from finalizers.api.models import Managed, is_ready
+from finalizers.api.schema import immutable_values
 from finalizers.api.settings import Settings
 from finalizers.backends.subject import Subject
-from finalizers.core.lifecycle import CleanupSkipped
-from finalizers.core.steps import Blocked, Unfinished
 from finalizers.kube.client import Body
 from finalizers.leftovers.history import History, unanswered_in, until_no_call_can_land
 from finalizers.leftovers.inherited import inherited_status
@@ -34,6 +32,8 @@ from finalizers.leftovers.retain import (
     why_object_retains,
     why_retain,
 )
+from finalizers.lifecycle import CleanupSkipped
+from finalizers.steps import Blocked, Unfinished
 
 
 def cleanup_deadline(parsed: Managed, settings: Settings) -> float:

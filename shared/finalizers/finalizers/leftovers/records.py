@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from finalizers.api.controller import kind_label
-from finalizers.api.manifests import immutable_values
+from finalizers.api.schema import immutable_values
 from finalizers.kube.client import CONFIGMAPS, Body, Client, Name
 from finalizers.leftovers import record as stored
 from finalizers.leftovers.record import KIND_LABEL, LABEL, Leftover, record_name

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from finalizers.api.durations import seconds
 from finalizers.api.models import Managed
-from finalizers.core.patches import is_terminating
 from finalizers.kube.client import CRDS, Body, Client
 from finalizers.kube.models import now
 from finalizers.leftovers.record import IN_WINDOW, UNFINISHED_ADOPTION, Leftover
+from finalizers.patches import is_terminating
 
 BUILT_IN: Body = {"metadata": {}}
 """Stands for the CRD of a kind that has none, and so can never be deleted."""

@@ -8,12 +8,12 @@ from finalizers.api.context import Found, Sweep
 from finalizers.api.failures import explain
 from finalizers.api.settings import Settings
 from finalizers.backends.handle import BackendHandle
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Unfinished
 from finalizers.kube.client import Client, Name
 from finalizers.leftovers.adoption import is_provisional
 from finalizers.leftovers.record import Leftover
 from finalizers.leftovers.records import Records
+from finalizers.owner import Owner
+from finalizers.steps import Unfinished
 
 _STEP_TIMEOUTS = 10
 """A scan of a whole backend may take as long as this many steps."""

@@ -3,9 +3,9 @@
 import contextlib
 import time
 
-from finalizers.core.steps import Unfinished
 from finalizers.kube.client import EVENTS, ApiError, Client, Resource
 from finalizers.kube.models import Metadata, now
+from finalizers.steps import Unfinished
 
 _BURST, _PER_SECOND = 100, 1
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from finalizers.api.models import Cleanup, Condition, Managed, Object, ready_condition
 from finalizers.api.pause import PAUSED
-from finalizers.core.steps import Unfinished
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.kube.models import now, rfc3339
 from finalizers.leftovers.record import UNANSWERED_CALL, Leftover
+from finalizers.steps import Unfinished
 
 _OUR_CONDITIONS = ("Ready", "Reconciling", "Stalled", "Paused", "SweepFailing")
 

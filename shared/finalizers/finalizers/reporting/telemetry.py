@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from finalizers.core.steps import Unfinished
 from finalizers.reporting.logs import log
+from finalizers.steps import Unfinished
 
 _GAUGES = {
     "leader": ("1 on the replica that does the work.", ()),

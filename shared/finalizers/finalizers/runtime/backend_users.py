@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from finalizers.api import manifests
 from finalizers.api.controller import Controller
 from finalizers.backends.handle import BackendHandle
 from finalizers.backends.registry import BackendRegistry
+from finalizers.install import manifests
 from finalizers.kube.client import ApiError, Body, Name
 from finalizers.kube.models import rfc3339
 from finalizers.leftovers.records import Records

@@ -11,10 +11,10 @@ from pydantic_core import from_json, to_json
 
 from finalizers.api.pause import is_paused
 from finalizers.backends.subject import was_never_admitted
-from finalizers.core.lifecycle import State, state_of
-from finalizers.core.patches import finalizers_of
 from finalizers.kube.client import Body, Name
 from finalizers.kube.watch import fingerprint
+from finalizers.lifecycle import State, state_of
+from finalizers.patches import finalizers_of
 
 _TOMBSTONE_SECONDS = 600
 

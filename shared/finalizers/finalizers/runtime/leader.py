@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import aiohttp
 
-from finalizers.api.manifests import KINDS
 from finalizers.api.settings import Settings
+from finalizers.install.manifests import KINDS
 from finalizers.kube.client import LEASES, ApiError, Body, Client, intercepted
 from finalizers.leftovers.history import EarlierLeader
 from finalizers.reporting.logs import log

@@ -11,14 +11,14 @@ from finalizers.api.failures import explain
 from finalizers.api.parsing import parse_managed
 from finalizers.api.pause import PAUSED
 from finalizers.backends.subject import Subject
-from finalizers.core.lifecycle import State, state_of
-from finalizers.core.steps import Unfinished, Wait
 from finalizers.kube.client import Body, Name
 from finalizers.leftovers.deferred import DeferredCleanups
 from finalizers.leftovers.record import Leftover
+from finalizers.lifecycle import State, state_of
 from finalizers.reporting import status
 from finalizers.reporting.telemetry import outcome_fields
 from finalizers.runtime.reconciler import PassResult, Reconciler
+from finalizers.steps import Unfinished, Wait
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 30
 

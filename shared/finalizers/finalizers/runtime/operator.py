@@ -9,7 +9,9 @@ from typing import Any
 
 from finalizers.api.calls import Calls
 from finalizers.api.controller import Controller, Controllers, as_list
-from finalizers.api.manifests import (
+from finalizers.api.settings import Settings
+from finalizers.install import startup
+from finalizers.install.manifests import (
     CLUSTER_ID,
     KINDS,
     LATE_CALL_WINDOW,
@@ -17,15 +19,13 @@ from finalizers.api.manifests import (
     kinds_on_lease,
     lease_name,
 )
-from finalizers.api.settings import Settings
+from finalizers.install.startup import CannotStart
 from finalizers.reporting.logs import log
 from finalizers.reporting.telemetry import Telemetry
-from finalizers.runtime import startup
 from finalizers.runtime.leader import Leader
 from finalizers.runtime.manager import Manager
 from finalizers.runtime.probes import Probes
 from finalizers.runtime.running import late_call_window
-from finalizers.runtime.startup import CannotStart
 
 
 async def run(controllers: Controllers, settings: Settings) -> None:

@@ -9,15 +9,15 @@ from typing import get_args
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from finalizers import lifecycle
 from finalizers.api.calls import Calls
 from finalizers.api.settings import Settings
-from finalizers.core import lifecycle
+from finalizers.install.startup import CannotStart
 from finalizers.kube.models import now
 from finalizers.leftovers.record import State
 from finalizers.reporting.telemetry import Telemetry
 from finalizers.runtime.leader import Leader
 from finalizers.runtime.manager import Manager
-from finalizers.runtime.startup import CannotStart
 
 
 class Probes:

@@ -6,26 +6,24 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from finalizers import lifecycle
 from finalizers.api.controller import Controller, qualified_kind
 from finalizers.api.failures import Failed, explain, failing_as
 from finalizers.api.models import Managed, is_ready, ready_condition
 from finalizers.api.parsing import parse_managed
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import real_uid
 from finalizers.backends.handle import BackendHandle
 from finalizers.backends.registry import BackendRegistry
 from finalizers.backends.subject import Subject
-from finalizers.core import lifecycle
-from finalizers.core.lifecycle import Result, State, StepsResult, state_of
-from finalizers.core.owner import Owner
-from finalizers.core.patches import is_terminating
-from finalizers.core.steps import Blocked, Unfinished, Wait
 from finalizers.kube.client import NAMESPACES, Body, Name
 from finalizers.leftovers.adoption import TOO_LATE
 from finalizers.leftovers.history import History, put_unanswered_in, unanswered_in
 from finalizers.leftovers.inherited import inherited_status, says_inherited, set_inherited
 from finalizers.leftovers.recorder import Recorder, cleanup_deadline
 from finalizers.leftovers.records import Records
+from finalizers.lifecycle import Result, State, StepsResult, state_of
+from finalizers.owner import Owner
+from finalizers.patches import is_terminating
 from finalizers.reporting import status
 from finalizers.reporting.events import Events
 from finalizers.reporting.telemetry import Telemetry, outcome_fields
@@ -34,6 +32,8 @@ from finalizers.runtime.namespaces import Namespaces
 from finalizers.runtime.runner import StepRunner
 from finalizers.runtime.seams import ObjectSeams
 from finalizers.runtime.source import Source
+from finalizers.shapes.unowned import real_uid
+from finalizers.steps import Blocked, Unfinished, Wait
 
 _ACTION_NAMES = {
     State.LIVE_WITHOUT_FINALIZER: "add-finalizer",

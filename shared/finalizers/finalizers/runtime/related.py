@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from finalizers.api.controller import Controller, qualified_kind, served_as, watched
-from finalizers.core.owner import Owner
 from finalizers.kube.client import Body, Name, Resource
 from finalizers.kube.watch import Watch
+from finalizers.owner import Owner
 
 Related = tuple[Resource, Name]
 

@@ -12,20 +12,20 @@ from finalizers.api.context import Context, StepReport
 from finalizers.api.controller import Controller, as_steps
 from finalizers.api.failures import explain, failing_as, one_line
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import real_uid
 from finalizers.backends.subject import Subject
-from finalizers.core.lifecycle import StepsResult
-from finalizers.core.steps import Step, Unfinished, Wait
 from finalizers.kube.client import Client
 from finalizers.leftovers.adoption import Adoption
 from finalizers.leftovers.history import History, unanswered_in
 from finalizers.leftovers.inherited import is_inherited, set_inherited
 from finalizers.leftovers.record import IMPORT
 from finalizers.leftovers.records import Records
+from finalizers.lifecycle import StepsResult
 from finalizers.reporting.events import Events
 from finalizers.reporting.telemetry import Telemetry
 from finalizers.runtime.namespaces import Namespaces
 from finalizers.runtime.related import RelatedObjects
+from finalizers.shapes.unowned import real_uid
+from finalizers.steps import Step, Unfinished, Wait
 
 
 @dataclass(frozen=True)

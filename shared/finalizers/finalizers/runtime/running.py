@@ -7,15 +7,13 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
-from finalizers.api import manifests
 from finalizers.api.calls import Calls
 from finalizers.api.controller import Controller, qualified_kind
 from finalizers.api.failures import explain
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import Unowned
 from finalizers.backends import protection
 from finalizers.backends.handle import BackendHandle
-from finalizers.core.steps import Unfinished
+from finalizers.install import manifests
 from finalizers.kube.client import CONFIGMAPS, Body, Client, Name
 from finalizers.kube.models import now
 from finalizers.kube.watch import Watch
@@ -38,7 +36,9 @@ from finalizers.runtime.reconciler import Reconciler
 from finalizers.runtime.related import RelatedObjects
 from finalizers.runtime.runner import StepRunner
 from finalizers.runtime.source import Source
-from finalizers.runtime.unowned import UnownedSource
+from finalizers.shapes.unowned import Unowned
+from finalizers.shapes.views import UnownedSource
+from finalizers.steps import Unfinished
 
 _RETRY, _FIRST_SWEEP, _RETRY_SWEEP = 2, 30, 60
 

@@ -6,11 +6,11 @@ from finalizers.api.failures import explain
 from finalizers.api.pause import PAUSED, is_paused
 from finalizers.backends.handle import ReadNamespace
 from finalizers.backends.subject import Subject
-from finalizers.core.lifecycle import CleanupSkipped, StepsResult
-from finalizers.core.steps import Unfinished, Wait
 from finalizers.leftovers.history import History
 from finalizers.leftovers.recorder import Recorder
+from finalizers.lifecycle import CleanupSkipped, StepsResult
 from finalizers.runtime.runner import StepRunner
+from finalizers.steps import Unfinished, Wait
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from finalizers.core.names import check_name
 from finalizers.kube.client import ApiError, Body, Client, Resource
+from finalizers.names import check_name
 
 _ATTEMPTS = 10
 

@@ -9,10 +9,9 @@ import click
 import yaml
 from pydantic import ValidationError
 
-from finalizers.api import manifests
 from finalizers.api.controller import Controller, Controllers, as_list
 from finalizers.api.settings import Settings
-from finalizers.runtime import uninstall
+from finalizers.install import manifests, startup, uninstall
 
 
 def command_line(controller: Controllers) -> click.Group:
@@ -36,7 +35,7 @@ def command_line(controller: Controllers) -> click.Group:
         """Run until SIGTERM. Settings come from FINALIZERS_* environment variables."""
         settings = _settings(controller)
         from finalizers.reporting import logs
-        from finalizers.runtime import operator, startup  # kopf is slow to import.
+        from finalizers.runtime import operator  # kopf is slow to import.
 
         logs.configure(settings)
         try:
@@ -73,7 +72,7 @@ def command_line(controller: Controllers) -> click.Group:
         Stop the operator first. Unless another program takes over, each object's resources are
         listed as a Retained leftover.
         """
-        from finalizers.runtime import release_all, startup
+        from finalizers.command import release_all
 
         try:
             asyncio.run(
@@ -87,7 +86,7 @@ def command_line(controller: Controllers) -> click.Group:
 
 def run_in_kopf(controller: Controllers) -> None:
     """Call this in the module of a kopf operator, and `kopf run` runs the Controller as well."""
-    from finalizers.runtime import in_kopf  # kopf is slow to import.
+    from finalizers.shapes import in_kopf  # kopf is slow to import.
 
     controllers = as_list(controller)
     in_kopf.register(controllers, _settings(controllers[0]))

@@ -1,8 +1,8 @@
 """One unowned kind's companions. Only the leader writes them, so they need no watch."""
 
-from finalizers.api.unowned import KEY, LABEL, Companion, companion_name
 from finalizers.kube.client import CONFIGMAPS, Body, Client, Name
 from finalizers.reporting.logs import log
+from finalizers.shapes.unowned import KEY, LABEL, Companion, companion_name
 
 
 class Companions:

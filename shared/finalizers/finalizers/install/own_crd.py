@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from finalizers.api.manifests import is_immutable
 from finalizers.api.models import ManagedSpec
+from finalizers.api.schema import is_immutable
 from finalizers.kube.client import Body
 
 _KEEPS_UNKNOWN = "x-kubernetes-preserve-unknown-fields"

@@ -17,17 +17,17 @@ from dataclasses import replace
 from typing import Any
 
 from finalizers.api.controller import Controller, kind_label, qualified_kind, served_as
-from finalizers.api.manifests import immutable_values
 from finalizers.api.parsing import why_invalid
-from finalizers.api.unowned import ANNOTATIONS, Companion, annotated_fields, real_uid
+from finalizers.api.schema import immutable_values
 from finalizers.backends.subject import was_never_admitted
-from finalizers.core.patches import finalizers_of, is_terminating
 from finalizers.kube.client import CONFIGMAPS, Body, Client, Name, Resource
 from finalizers.kube.models import now
 from finalizers.kube.watch import Watch
 from finalizers.leftovers.records import Records
-from finalizers.runtime.companions import Companions
+from finalizers.patches import finalizers_of, is_terminating
 from finalizers.runtime.source import Source
+from finalizers.shapes.companions import Companions
+from finalizers.shapes.unowned import ANNOTATIONS, Companion, annotated_fields, real_uid
 
 
 class UnownedSource(Source):

@@ -14,11 +14,11 @@ from pydantic import AwareDatetime, ConfigDict
 
 from finalizers.api.context import Context, Found, Sweep
 from finalizers.api.models import ManagedSpec
-from finalizers.core.external import C, External, Hold, Observed, Ours, V
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Blocked, Postponed, Unreachable, Wait, ensure_leading
+from finalizers.external import C, External, Hold, Observed, Ours, V
 from finalizers.kube.client import CONFIGMAPS, Body
 from finalizers.kube.models import Model, rfc3339
+from finalizers.owner import Owner
+from finalizers.steps import Blocked, Postponed, Unreachable, Wait, ensure_leading
 
 LABEL = "finalizers.example.com/receipt"
 KEY = "receipt.json"

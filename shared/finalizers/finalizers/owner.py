@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, ValidationError
 
-from finalizers.core.steps import Blocked
 from finalizers.kube.client import Name
 from finalizers.kube.models import Model
+from finalizers.steps import Blocked
 
 UNMARKED = "already exists and has no owner mark"
 LEAVE_IT = "use another name; deleting this object leaves it untouched"

@@ -13,9 +13,9 @@ from typing import Any, Literal, Self
 from pydantic import AwareDatetime, Field, ValidationError, model_validator
 
 from finalizers.api.models import Managed, ManagedSpec
-from finalizers.core.steps import Blocked
 from finalizers.kube.client import Body, Name
 from finalizers.kube.models import Model
+from finalizers.steps import Blocked
 
 LABEL = "finalizers.example.com/companion"
 """Its value is the kind's label, so that an operator lists only its own."""

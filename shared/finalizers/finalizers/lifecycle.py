@@ -1,13 +1,13 @@
 """The life of a finalizer. This is the only place that adds one to an object or releases it."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from finalizers.core import patches
-from finalizers.core.steps import Unfinished
+from finalizers import patches
 from finalizers.kube.client import Body, Client, Resource
+from finalizers.steps import Unfinished
 
 CleanupSkipped = Literal["retained", "deferred", "nothing made"]
 """The reasons for which an object may go without its cleanup."""
@@ -97,3 +97,50 @@ async def reconcile(
         case State.DELETING_WITHOUT_FINALIZER:
             # Either we have released it already, or it was deleted before we made anything.
             return Result("absent", body)
+
+
+class Verdict(enum.Enum):
+    """What a cleanup says of the finalizer."""
+
+    KEEP = enum.auto()
+    RELEASE = enum.auto()
+    RELEASE_UNLESS_EDITED = enum.auto()
+    """The answer came from the spec, so it counts only if the spec is still the same."""
+
+
+async def advance(
+    client: Client,
+    kind: Resource,
+    body: Body,
+    names: Sequence[str],
+    *,
+    apply: Callable[[Body], Awaitable[None]],
+    cleanup: Callable[[Body], Awaitable[Verdict]],
+) -> Body | None:
+    """Do what the object's state calls for. An error anywhere leaves the finalizer on.
+
+    Returns the object as it was last written, or None if it went, or was deleted, meanwhile.
+    """
+    match state_of(body, names):
+        case State.LIVE_WITHOUT_FINALIZER:
+            # The finalizer comes first. If we made something and crashed before it was stored,
+            # the object could be deleted with no cleanup.
+            name, *earlier = names
+            stored = await patches.add_finalizer(client, kind, body, name, replacing=earlier)
+            if stored:
+                await apply(stored)
+            return stored
+
+        case State.LIVE_WITH_FINALIZER:
+            await apply(body)
+
+        case State.DELETING_WITH_FINALIZER:
+            verdict = await cleanup(body)
+            if verdict is Verdict.RELEASE:
+                return await patches.remove_finalizer(client, kind, body, *names)
+            if verdict is Verdict.RELEASE_UNLESS_EDITED:
+                return await patches.remove_unless_edited(client, kind, body, names)
+
+        case State.DELETING_WITHOUT_FINALIZER:
+            pass  # Either we have released it already, or it was deleted before we made anything.
+    return body

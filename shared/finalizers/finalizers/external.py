@@ -7,9 +7,9 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
-from finalizers.core.owner import Owner
-from finalizers.core.steps import Blocked, Postponed, Step, Unreachable, Wait, ensure_leading
 from finalizers.kube.models import Model
+from finalizers.owner import Owner
+from finalizers.steps import Blocked, Postponed, Step, Unreachable, Wait, ensure_leading
 
 C = TypeVar("C", default=Any)
 """The operator's `Context`."""
@@ -82,6 +82,10 @@ class External(ABC, Generic[C, V]):
 
     async def update(self, ctx: C, ours: Ours[V]) -> Wait | None:
         """Repair drift and set status. This is called on every pass."""
+        return None
+
+    async def suspend(self, ctx: C, ours: Ours[V]) -> Wait | None:
+        """Close it to its users for a recovery window, and lose nothing. `update` opens it."""
         return None
 
     async def existed(self, ctx: C) -> bool:

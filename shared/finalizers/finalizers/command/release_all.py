@@ -6,19 +6,18 @@ from typing import Any
 
 import aiohttp
 
-from finalizers.api import manifests
 from finalizers.api.controller import Controller, qualified_kind
 from finalizers.api.failures import Failed
 from finalizers.api.settings import Settings
 from finalizers.backends.in_use import InUse, in_use_finalizer
 from finalizers.backends.subject import was_never_admitted
-from finalizers.core.names import check_name
-from finalizers.core.patches import add_finalizer, has_finalizer, is_terminating, remove_finalizer
+from finalizers.install import manifests, startup
+from finalizers.install.uninstall import pending_cleanups
 from finalizers.kube.client import SECRETS, ApiError, Body, Client, Name
-from finalizers.runtime import startup
+from finalizers.names import check_name
+from finalizers.patches import add_finalizer, has_finalizer, is_terminating, remove_finalizer
 from finalizers.runtime.leader import Leader, NotLeader
 from finalizers.runtime.running import RunningController
-from finalizers.runtime.uninstall import pending_cleanups
 
 
 class Refused(Exception):

@@ -9,11 +9,11 @@ import aiohttp
 
 from finalizers.api.controller import Controller, Permission
 from finalizers.api.failures import one_line
-from finalizers.api.manifests import kinds, managed_crd, permissions
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import Unowned
+from finalizers.install.manifests import kinds, managed_crd, permissions
+from finalizers.install.own_crd import what_it_lacks
 from finalizers.kube.client import CRDS, NAMESPACES, ApiError, Client, Resource
-from finalizers.runtime.own_crd import what_it_lacks
+from finalizers.shapes.unowned import Unowned
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", namespaced=False)
 

@@ -5,13 +5,13 @@ from functools import partial
 from typing import Any
 
 from finalizers.api.controller import Controller, kind_label, qualified_kind
-from finalizers.api.manifests import kinds
 from finalizers.api.settings import Settings
-from finalizers.api.unowned import Unowned
 from finalizers.backends.in_use import in_use_finalizer, kinds_using
-from finalizers.core.patches import has_finalizer
+from finalizers.install.manifests import kinds
 from finalizers.kube.client import CONFIGMAPS, SECRETS, ApiError, Body, Client, Name, Resource
 from finalizers.leftovers.record import KIND_LABEL, LABEL, MAY_AWAIT_CLEANUP, Leftover
+from finalizers.patches import has_finalizer
+from finalizers.shapes.unowned import Unowned
 
 _SHOWN = 20
 

@@ -1,1 +1,0 @@
-"""The finalizer itself: its name, its patches, its steps, ownership, and the lifecycle."""

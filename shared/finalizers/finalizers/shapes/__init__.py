@@ -1,0 +1,1 @@
+"""Operators of other shapes: a kind that is not ours, a cloud API, an existing kopf operator."""
