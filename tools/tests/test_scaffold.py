@@ -109,7 +109,8 @@ def test_an_empty_folder_is_filled(here):
 def test_a_kind_that_the_suite_has_too_names_the_operator_after_the_project(here):
     new("vault", "Backup", "acme.test", "--from", "backup")
     assert load(here / "vault/charts/vault-operator/Chart.yaml")[0]["name"] == "vault-operator"
-    assert '"vault-operator", "purge"' in (here / "vault/vault_operator/steps.py").read_text()
+    modules = (here / "vault/vault_operator").rglob("*.py")
+    assert any('"vault-operator", "purge"' in each.read_text() for each in modules)
 
 
 def test_a_failure_halfway_leaves_nothing(here, monkeypatch):
@@ -168,9 +169,10 @@ def test_a_copy_has_new_kinds_and_only_its_own_finalizer(
 @pytest.mark.parametrize("origin", COPIES)
 def test_a_copy_has_every_module_and_none_of_the_old_names(projects, origin):
     original = ROOT / f"operators/{origin}"
-    modules = list(projects[origin].glob("*_operator/*.py"))
-    assert {each.name for each in modules} == {
-        each.name for each in original.glob("*_operator/*.py")
+    [copied], [source] = projects[origin].glob("*_operator"), original.glob("*_operator")
+    modules = list(copied.rglob("*.py"))
+    assert {each.relative_to(copied) for each in modules} == {
+        each.relative_to(source) for each in source.rglob("*.py")
     }
     old = rf"{origin}[-_]operator|{origin}\.example|\b{origin.title()}(?!s\b)|cleanup-{origin}"
     for path in [*modules, *projects[origin].glob("examples/*"), projects[origin] / "REFERENCE.md"]:

@@ -24,7 +24,10 @@ class Renamer:
 
     def __init__(self, origin: Origin, names: Names) -> None:
         self._names, self._command = names, f'"{origin.word}-operator"'
-        self._sources = {path.name: path.read_text("utf-8") for path in origin.code.glob("*.py")}
+        self._sources = {
+            path.relative_to(origin.code).as_posix(): path.read_text("utf-8")
+            for path in origin.code.rglob("*.py")
+        }
         old, new, backend = origin.word, names.kind.lower(), origin.backend.lower()
         suffixes = re.findall(rf"(?m)^class {origin.kind}(\w*)", self._sources["api.py"])
         kinds = {origin.kind + suffix: names.kind + suffix for suffix in suffixes}
