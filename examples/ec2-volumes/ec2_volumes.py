@@ -149,7 +149,6 @@ volumes = f.Controller(
     steps=[f.ensure(volume)],
     finalize=f.Group("cleanup", [f.remove(volume)]),
     sweep=volume.sweep,
-    offer_recovery_window=True,
 )
 snapshots = f.Controller(
     Snapshot,
@@ -158,7 +157,6 @@ snapshots = f.Controller(
     steps=[wait_for_volume, f.ensure(snapshot)],
     finalize=f.Group("cleanup", [f.remove(snapshot)]),
     sweep=snapshot.sweep,
-    offer_recovery_window=True,
 )
 controllers = [volumes, snapshots]
 

@@ -93,7 +93,6 @@ controller = f.Controller(
     earlier_finalizers=["kopf.zalando.org/KopfFinalizerMarker"],
     steps=[f.ensure(PostgresSchema())],
     finalize=f.Group("cleanup", [f.remove(PostgresSchema())]),
-    offer_recovery_window=True,
 )
 f.run_in_kopf(controller)
 

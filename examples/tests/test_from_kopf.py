@@ -162,6 +162,7 @@ def test_start_up_says_what_the_crd_lacks(project):
     said = refusal(project)
     for lack in ("the annotation", "the field spec.adopt", "self == oldSelf on spec.name"):
         assert lack in said
+    assert "recoveryWindow" not in said  # A CRD need not offer one.
     assert "status." not in said.partition("lacks")[2].partition("\n")[0]
 
 

@@ -150,6 +150,5 @@ controller = f.Controller(
     finalize=f.Group("scrap", [unpack, remove_file]),
     backends=f.Backends(Shelf, field="shelf", connect=Folder),
     sweep=sweep,
-    offer_recovery_window=True,
 )
 cli = f.command_line(controller)

@@ -40,7 +40,6 @@ controller = Controller(
         Permission(Backup.resource, ["delete"]),  # For spec.ttl.
         *snapshot.permissions(settings),
     ],
-    offer_recovery_window=True,
 )
 
 cli = command_line(controller)

@@ -42,7 +42,6 @@ controller = Controller(
     permissions=[Permission(SECRETS, ["get", "create", "update"])],
     settings=DatabaseSettings,
     optional_watches={"watch_secrets": SECRETS},
-    offer_recovery_window=True,
 )
 
 cli = command_line(controller)

@@ -43,7 +43,6 @@ controller = Controller(
         Permission(CONFIGMAPS, ("get", "create", "update", "delete")),
     ],
     settings=WormholeSettings,
-    offer_recovery_window=True,
 )
 
 cli = command_line(controller)

@@ -97,9 +97,8 @@ class Controller(Generic[T]):
     optional_watches: Mapping[str, Resource] = field(default_factory=dict)
     """Kinds of children to watch only if an administrator agrees to the rights that this takes.
     Each key names a setting of type `bool`, which is off by default."""
-    offer_recovery_window: bool = False
-    """Gives the kind's CRD, and its backend's, `spec.recoveryWindow`. The helper does the rest.
-    It is off by default so that a newer helper never changes the CRDs of an existing operator."""
+    offer_recovery_window: bool = True
+    """Set this to False to leave `spec.recoveryWindow` out of the kind's CRD and its backend's."""
     keeps_data: bool = True
     """Set this to False if no resource holds data. A new object may then make other resources
     while those of an earlier object of its name are still kept."""

@@ -34,6 +34,8 @@ def what_it_lacks(installed: Body, generated: Body) -> list[str]:
 def _field(parent: Body, name: str, needed: Body, path: str) -> Iterator[str]:
     field = parent.get("properties", {}).get(name)
     if field is None:
+        if path == "spec.recoveryWindow":
+            return  # Such a kind offers no recovery window.
         # The API server would prune it, or accept values that decide wrongly what is destroyed.
         if not parent.get(_KEEPS_UNKNOWN) or path in ("spec", *_POLICY_FIELDS):
             yield f"the field {path}"

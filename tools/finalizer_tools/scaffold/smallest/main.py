@@ -8,6 +8,5 @@ controller = Controller(
     steps=[ensure(steps.Directory(), name="create-directory")],
     finalize=Group("cleanup", [remove(steps.Directory()), steps.remove_aside]),
     settings=api.SmallestSettings,
-    offer_recovery_window=True,
 )
 cli = command_line(controller)
