@@ -14,7 +14,7 @@ DNS := builtin
 VERSIONING := on
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo test test-slow check-proofs chaos lint format picture api-page released-interface constraints clean
+.PHONY: help install demo test test-slow check-proofs chaos lint format picture api-page constraints clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-24s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -61,9 +61,6 @@ picture: $(INSTALLED) ## Run the demo and save its output as docs/demo.svg
 
 api-page: $(INSTALLED) ## Write the signatures in docs/api.md again, after a change to the helper's API
 	PYTHONPATH=tests $(BIN)/python -m support.signatures
-
-released-interface: $(INSTALLED) ## Describe the first release again, after a change to tests/support/interface.py
-	PYTHONPATH=tests $(BIN)/python -m support.interface >tests/compat/released.yaml
 
 constraints: ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear --upgrade-deps build/pins

@@ -1,6 +1,6 @@
 # Benchmarks: see docs/performance.md.
 
-.PHONY: bench bench-check bench-100k bench-operators bench-release bench-backup bench-scan
+.PHONY: bench bench-check bench-100k bench-operators bench-backup bench-scan
 
 bench: $(INSTALLED) ## Measure the helper beside kopf and the bare writes (ARGS=--help)
 	$(BIN)/python -m benchmarks.compare $(ARGS)
@@ -10,9 +10,6 @@ bench-check: $(INSTALLED) ## The same, and fail if a target is missed
 
 bench-100k: $(INSTALLED) ## Run 100,000 objects through one process, and 10,000 for comparison
 	$(BIN)/python -m benchmarks.compare --check --only large huge --rounds 1 --json build/bench-100k.json $(ARGS)
-
-bench-release: $(INSTALLED) ## Measure the three operators beside the first release's, and fail if a target is missed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.beside_release $(ARGS)
 
 bench-operators: $(INSTALLED) ## Measure the three operators at 100 and 1,000 objects
 	$(BIN)/python -m benchmarks.operators $(ARGS)

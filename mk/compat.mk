@@ -12,7 +12,7 @@ KUBERNETES_SUITES := $(KUBERNETES_QUICK) tests/e2e/test_e2e_deletion.py \
 # With CI set, a program that cannot be installed fails its tests and does not skip them.
 on_kubernetes = CI=true FINALIZERS_KUBERNETES=$1 $(BIN)/pytest -q
 
-.PHONY: test-compat test-oldest-kubernetes test-postgres-versions $(COMPAT_PARTS:%=test-compat-%)
+.PHONY: test-compat test-oldest-kubernetes $(COMPAT_PARTS:%=test-compat-%)
 
 test-compat: $(COMPAT_PARTS:%=test-compat-%) ## Run every test-compat-* target below
 
@@ -40,8 +40,6 @@ test-compat-postgres: $(INSTALLED) ## Test on PostgreSQL 15 to 18, across a pg_u
 	  CI=true TEST_POSTGRES_VERSION=$$version $(BIN)/pytest -q operators/database; \
 	done
 	CI=true $(BIN)/pytest -q tests/servers/test_postgres_*.py
-
-test-postgres-versions: test-compat-postgres ## Another name for test-compat-postgres
 
 test-compat-s3: $(INSTALLED) ## Test on MinIO, SeaweedFS and Ceph, and see Garage refused
 	set -e; for store in $(STORES); do \

@@ -23,7 +23,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          fetch-depth: 0 # tests/compat takes the first release from history.
+          fetch-depth: 0 # tests/compat takes the releases from history.
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}

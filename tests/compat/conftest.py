@@ -1,8 +1,8 @@
 import pytest
 
-from support.release import Release
+from support.release import RELEASES, Release
 
 
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+@pytest.fixture(scope="session", params=RELEASES)
+def release(request, tmp_path_factory):
+    return Release(request.param, tmp_path_factory.mktemp("release"))

@@ -1,4 +1,4 @@
-"""A project that the first release's `finalizers new` wrote works on today's package."""
+"""A project that a release's `finalizers new` wrote works on today's package."""
 
 import os
 import shutil
@@ -23,7 +23,17 @@ def make(project, target):
     return done.stdout
 
 
-@pytest.mark.parametrize("origin", ["smallest", "backup", "database", "wormhole"])
+# Each template once, and each release twice.
+@pytest.mark.parametrize(
+    ("release", "origin"),
+    [
+        ("f1212ea", "smallest"),
+        ("f1212ea", "backup"),
+        ("ff2f47d", "database"),
+        ("ff2f47d", "wormhole"),
+    ],
+    indirect=["release"],
+)
 def test_it_passes_its_own_tests(release, tmp_path, origin):
     copied = [] if origin == "smallest" else ["--from", origin]
     release.finalizers(
@@ -31,6 +41,7 @@ def test_it_passes_its_own_tests(release, tmp_path, origin):
     )
     project = tmp_path / "mine"
 
+    make(project, "charts")
     assert "3 passed" in make(project, "test")
     # Its chart is what today's package generates, and it has the release's library chart.
     chart = project / "charts/item-operator"

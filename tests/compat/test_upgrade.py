@@ -1,4 +1,4 @@
-"""Today's operators take over all that the first release's operators left, in every state."""
+"""Today's operators take over all that a release's operators left, in every state."""
 
 import base64
 import subprocess

@@ -1,4 +1,4 @@
-"""The first release, taken from git history and run with the libraries of this environment."""
+"""A release, taken from git history and run with the libraries of this environment."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import sys
 from finalizer_tools.sandbox import environment
 from support import ROOT
 
-COMMIT = "f1212ea"
+RELEASES = ("f1212ea", "ff2f47d")
 PACKAGES = (
     "shared/finalizers",
     "operators/backup",
@@ -18,19 +18,19 @@ PACKAGES = (
 
 
 class Release:
-    def __init__(self, directory):
+    def __init__(self, commit, directory):
         """Unpack the release's source into an empty directory."""
-        self.directory = directory
-        archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+        self.commit, self.directory = commit, directory
+        archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
         assert archive.returncode == 0, (
-            f"this clone lacks the commit {COMMIT}; `git fetch --unshallow` gets it\n"
+            f"this clone lacks the commit {commit}; `git fetch --unshallow` gets it\n"
             + archive.stderr.decode()
         )
         subprocess.run(["tar", "-x"], cwd=directory, input=archive.stdout, check=True)
 
     def python(self, *arguments, env=None, cwd=None):
         """Run Python with the release's packages in front of today's, and return its output."""
-        path = [*(self.directory / package for package in PACKAGES), ROOT / "tests"]
+        path = [self.directory / package for package in PACKAGES]
         with environment.isolated(env):
             done = subprocess.run(
                 [sys.executable, *arguments],

@@ -8,7 +8,6 @@ import inspect
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import finalizers
 from support import ROOT
@@ -26,7 +25,8 @@ def page():
 
 
 def names_shown():
-    return [name for block in BLOCK.finditer(PAGE.read_text()) for name in block[2].split()]
+    names = (name for block in BLOCK.finditer(PAGE.read_text()) for name in block[2].split())
+    return {name.partition(".")[0] for name in names}
 
 
 def _code(names):
@@ -36,6 +36,12 @@ def _code(names):
 
 
 def _definition(name):
+    module, _, name = name.rpartition(".")
+    source = inspect.getsource(getattr(finalizers, module) if module else _module_of(name))
+    return next(each for each in ast.parse(source).body if _name_of(each) == name)
+
+
+def _module_of(name):
     """Found by the package's own imports, because a type alias does not know its module."""
     imports = ast.parse(inspect.getsource(finalizers)).body
     [module] = [
@@ -43,8 +49,7 @@ def _definition(name):
         for each in imports
         if isinstance(each, ast.ImportFrom) and name in [alias.name for alias in each.names]
     ]
-    statements = ast.parse(Path(sys.modules[module].__file__).read_text()).body
-    return next(each for each in statements if _name_of(each) == name)
+    return sys.modules[module]
 
 
 def _name_of(node):

@@ -23,7 +23,7 @@ from finalizers.api.models import (
 from finalizers.api.settings import Settings
 from finalizers.command.cli import command_line, run_in_kopf
 from finalizers.external import External, Hold, Observed, Ours, ensure, if_ours, remove
-from finalizers.install import manifests as manifests
+from finalizers.install import manifests
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.kube.models import Model
 from finalizers.owner import Owner
@@ -78,6 +78,7 @@ __all__ = [
     "if_ours",
     "in_thread",
     "is_child",
+    "manifests",
     "remove",
     "remove_child",
     "remove_finalizer",

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from finalizer_tools.testing import crash_test, eventually
 from finalizers import Client, Settings, command_line
-from finalizers.install import manifests
+from finalizers import manifests
 from finalizers.runtime.running import Key, RunningController
 from support import gadgets, shapes, widgets
 from support.recipes import records_in, tool
