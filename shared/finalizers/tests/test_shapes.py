@@ -7,8 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from finalizer_tools.testing import crash_test, eventually
-from finalizers import Client, Settings, command_line
-from finalizers import manifests
+from finalizers import Client, Settings, command_line, manifests
 from finalizers.runtime.running import Key, RunningController
 from support import gadgets, shapes, widgets
 from support.recipes import records_in, tool
