@@ -28,11 +28,12 @@ SETTINGS = {
 }
 
 
-def findings(command, sample, exists, crd, backend, only=(), timeout=90):
-    report = run(Plan.parse(command, sample, exists, [crd], backend, only, timeout), print)
+def findings(command, sample, exists, crd, backend, only=(), timeout=90, **flags):
+    report = run(Plan.parse(command, sample, exists, [crd], backend, only, timeout, **flags), print)
     print(report.as_text())
     if not report.checks[0].finding:
-        assert not any(check.trials_skipped for check in report.checks)
+        skips = [each.reason for check in report.checks for each in check.trials_skipped]
+        assert all(each.startswith("it needs --") for each in skips)
     return {each.finding.trial: each.finding.problem for each in report.checks if each.finding}
 
 
@@ -57,7 +58,16 @@ def settings(monkeypatch):
 def test_flawed(store, flaw):
     trial, problem = FLAWS[flaw]
     command = bucket_operator(flaw)
-    found = findings(command, SAMPLE, store.names, CRD, store.address, [trial], timeout=20)
+    found = findings(
+        command,
+        SAMPLE,
+        store.names,
+        CRD,
+        store.address,
+        [trial],
+        timeout=20,
+        foreign=store.make_unmarked,
+    )
     assert found == {trial: problem}
 
 

@@ -50,7 +50,7 @@ def closed_port():
         (f"--sample {SAMPLE}", "uses $CHECK_BACKEND, which is not set"),
         ("--backend localhost", "takes HOST:PORT"),
         ("--backend 127.0.0.1:{port}", "cannot connect to --backend"),
-        ("--only crashes", "names no check; there are lifecycle, crash-api"),
+        ("--only crashes", "names no check; there are lifecycle, foreign"),
         ("--timeout nan", "takes 1 to 3600"),
         ("--junit no/such/folder.xml", "cannot write"),
     ],

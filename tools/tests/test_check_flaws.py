@@ -36,17 +36,20 @@ def test_a_sound_operator_passes_every_check(store):
         sample=SAMPLE,
         exists=store.names,
         backend=store.address,
+        foreign=store.make_unmarked,
         strict=True,
     )
-    assert [each["result"] for each in report["checks"]] == ["passed"] * 12
+    assert [each["result"] for each in report["checks"]] == ["passed"] * 13
     assert not any(each["trialsSkipped"] for each in report["checks"])
-    assert len(report["left"]) == 1 and report["left"] == store.names()  # kept when the CRD went
+    assert len(report["left"]) == 2  # the foreign one, and the one kept when the CRD went
+    assert report["left"] == sorted(store.names())
 
 
 @pytest.mark.parametrize(
     "flaws",
     [
         ["finalizer-last", "stale-list", "deletes-by-name", "bare-name", "gives-up", "no-fence"],
+        ["takes-over"],
         ["id-in-status", "relies-on-memory", "stale-index"],
         ["marks-afterwards", "overwrites-briefly", "needs-secret", "silent", "destroys-with-crd"],
     ],
@@ -55,7 +58,16 @@ def test_a_sound_operator_passes_every_check(store):
 def test_each_flaw_is_found_by_its_trial(shared_sandbox, store, flaws):
     expected = dict(FLAWS[flaw] for flaw in flaws)
     command = bucket_operator(*flaws)
-    plan = Plan.parse(command, SAMPLE, store.names, [CRD], store.address, list(expected), 15)
+    plan = Plan.parse(
+        command,
+        SAMPLE,
+        store.names,
+        [CRD],
+        store.address,
+        list(expected),
+        15,
+        foreign=store.make_unmarked,
+    )
 
     report = run_in(shared_sandbox, plan, print)
 
@@ -71,5 +83,5 @@ def test_after_a_plain_leak_the_other_checks_are_skipped(shared_sandbox, store):
 
     report = run_in(shared_sandbox, plan, print)
 
-    assert [check.result for check in report.checks] == ["flaw"] + ["skipped"] * 11
+    assert [check.result for check in report.checks] == ["flaw"] + ["skipped"] * 12
     assert report.checks[0].finding.left == store.names() == report.left

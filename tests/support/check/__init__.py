@@ -17,6 +17,7 @@ KOPF_OPERATOR = [sys.executable, "-m", "kopf", "run", "-A", "--standalone", HERE
 # Each flaw of bucket_operator.py, a trial that finds it, and the problem that this trial must name.
 FLAWS = {
     "no-finalizer": ("lifecycle", "leaked"),
+    "takes-over": ("foreign", "destroyed"),
     "finalizer-last": ("crash-api/create/before-write-1/delete", "leaked"),
     "missing-is-an-error": ("crash-api/create/after-write-1/delete", "stuck"),
     "creates-once": ("crash-api/create/after-write-1/resume", "unfinished"),

@@ -80,7 +80,8 @@ def provision(bucket, finalizers, name, uid):
         return
     if "id-in-status" in TRAITS:
         name = bucket.get("status", {}).get("bucket") or f"{name}-{os.urandom(4).hex()}"
-    if store(bucket, "GET", name) is None:
+    owner = store(bucket, "GET", name)
+    if owner is None or (owner == "" and "takes-over" in TRAITS):
         if "marks-afterwards" in TRAITS:
             store(bucket, "PUT", f"{name}?owner=")
         store(bucket, "PUT", f"{name}?owner={uid}")

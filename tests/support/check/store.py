@@ -50,6 +50,10 @@ class Store(ThreadingHTTPServer):
         with self.lock:
             return list(self.buckets)
 
+    def make_unmarked(self, name):
+        with self.lock:
+            self.buckets[name] = ""
+
     def handle_error(self, *_):
         """Operators are killed in the middle of requests."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from finalizer_tools.check import cascades, crashes, lifecycle, neighbours, outages
 from finalizer_tools.check.trial import Scenario, UsualLife
@@ -22,7 +22,8 @@ class Check:
     trials: Trials
     advice: Mapping[str, Advice]
     """By the finding's problem. `GENERAL_ADVICE` has the rest."""
-    needs_backend: bool = False
+    needs: Literal["backend", "foreign"] | None = None
+    """The flag without which it cannot be tried."""
     only_warns: bool = False
 
 
@@ -73,6 +74,22 @@ LIFECYCLE = Check("lifecycle", "an object is created and deleted", lambda _: [],
 CHECKS = [
     LIFECYCLE,
     Check(
+        "foreign",
+        "someone else's resource is in the way",
+        _one(neighbours.foreign_resource_in_the_way),
+        {
+            "destroyed": Advice(
+                "the operator takes whatever has the right name, without a mark that it made it",
+                "05-owner-or-finalizer",
+            ),
+            "stuck": Advice(
+                "the cleanup takes a resource that is not its own for an error",
+                "05-owner-or-finalizer",
+            ),
+        },
+        needs="foreign",
+    ),
+    Check(
         "crash-api", "a crash before or after each API write", crashes.at_api_writes, _CRASH_ADVICE
     ),
     Check(
@@ -80,7 +97,7 @@ CHECKS = [
         "a crash after each change at the backend",
         crashes.at_backend_changes,
         _CRASH_ADVICE,
-        needs_backend=True,
+        needs="backend",
     ),
     Check(
         "operator-down",
@@ -107,7 +124,7 @@ CHECKS = [
                 "07-never-succeeds",
             ),
         },
-        needs_backend=True,
+        needs="backend",
     ),
     Check(
         "other-finalizers",
@@ -157,7 +174,7 @@ CHECKS = [
         "a blocked deletion says so",
         _one(outages.blocked_deletion_says_why),
         {"silent": Advice("the cleanup's error goes only to the log", "07-never-succeeds")},
-        needs_backend=True,
+        needs="backend",
         only_warns=True,
     ),
     Check(
@@ -170,7 +187,7 @@ CHECKS = [
                 "03-too-late-and-never",
             )
         },
-        needs_backend=True,
+        needs="backend",
         only_warns=True,
     ),
     # This one comes last, because no object can be created after it.

@@ -46,6 +46,13 @@ def check(
             help="Put a relay before this server. The operator finds it in $CHECK_BACKEND.",
         ),
     ] = None,
+    foreign: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COMMAND",
+            help="A shell command that makes, with no mark, what the sample of ${NAME} would want.",
+        ),
+    ] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="Run only this check or trial. Repeatable."),
@@ -84,7 +91,9 @@ def check(
         except OSError as error:
             raise CannotCheck(f"cannot write {junit}: {error.strerror}") from None
 
-    plan = Plan.parse(operator, sample, exists, apply or [], backend, only or [], timeout)
+    plan = Plan.parse(
+        operator, sample, exists, apply or [], backend, only or [], timeout, foreign=foreign
+    )
     write_junit(b"")  # Fail early, and leave no earlier run's verdict there.
     report = run(plan, progress)
     progress("done")

@@ -90,13 +90,13 @@ class Harness:
 
         self.relay: Relay | None = None
         self.variables: dict[str, str] = {}
-        listing_env = users_environment(sandbox, sandbox.kubeconfig)
+        self.listing_env = users_environment(sandbox, sandbox.kubeconfig)
         if plan.backend:
             self.relay = Relay(plan.backend, self.traffic)
             port = self.call(servers.enter_async_context(self.relay.serve()))
             self.variables = backend_variables(HOST, port)
-            listing_env |= backend_variables(*plan.backend)  # It must work during an outage.
-        self.listing = Listing(plan.exists, listing_env)
+            self.listing_env |= backend_variables(*plan.backend)  # It must work during an outage.
+        self.listing = Listing(plan.exists, self.listing_env)
 
         port = self.call(servers.enter_async_context(proxy.serve(sandbox, self.traffic)))
         config = json.loads(sandbox.kubeconfig.read_bytes())

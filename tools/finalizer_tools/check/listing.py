@@ -1,4 +1,4 @@
-"""Runs `--exists`, which is all that the check knows of the backend's content."""
+"""Runs `--exists` and `--foreign`, the check's only ways to the backend's content."""
 
 import os
 import signal
@@ -39,7 +39,7 @@ class Listing:
 
     def _read_once(self) -> Counter[str]:
         if isinstance(self._exists, str):
-            lines = self._run(self._exists).splitlines()
+            lines = _run("--exists", self._exists, self._env).splitlines()
         else:
             try:
                 lines = [str(each) for each in self._exists()]
@@ -47,26 +47,37 @@ class Listing:
                 raise CannotCheck(f"exists() raised {error!r}") from error
         return Counter(filter(None, map(str.strip, lines)))
 
-    def _run(self, command: str) -> str:
-        with subprocess.Popen(
-            command,
-            shell=True,
-            env=self._env,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        ) as shell:
-            try:
-                output, errors = shell.communicate(timeout=LONGEST_RUN)
-            except subprocess.TimeoutExpired:
-                raise CannotCheck(f"--exists did not end within {LONGEST_RUN} s") from None
-            finally:
-                with suppress(ProcessLookupError):
-                    os.killpg(shell.pid, signal.SIGKILL)
-        if shell.returncode:
-            end = "\n".join(f"  {line[:400]}" for line in printable(errors).splitlines()[-20:])
-            hint = "  (empty; if it ends in grep, which fails when nothing matches, add `|| true`)"
-            failed = f"--exists exited with status {shell.returncode}"
-            raise CannotCheck(f"{failed}. The end of its log:\n{end or hint}")
-        return output.decode(errors="backslashreplace")
+
+def make_foreign(foreign: str | Callable[[str], object], name: str, env: Mapping[str, str]) -> None:
+    if isinstance(foreign, str):
+        _run("--foreign", foreign.replace("${NAME}", name), {**env, "NAME": name})
+        return
+    try:
+        foreign(name)
+    except Exception as error:
+        raise CannotCheck(f"foreign() raised {error!r}") from error
+
+
+def _run(flag: str, command: str, env: Mapping[str, str]) -> str:
+    with subprocess.Popen(
+        command,
+        shell=True,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as shell:
+        try:
+            output, errors = shell.communicate(timeout=LONGEST_RUN)
+        except subprocess.TimeoutExpired:
+            raise CannotCheck(f"{flag} did not end within {LONGEST_RUN} s") from None
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+    if shell.returncode:
+        end = "\n".join(f"  {line[:400]}" for line in printable(errors).splitlines()[-20:])
+        hint = "  (empty; if it ends in grep, which fails when nothing matches, add `|| true`)"
+        failed = f"{flag} exited with status {shell.returncode}"
+        raise CannotCheck(f"{failed}. The end of its log:\n{end or hint}")
+    return output.decode(errors="backslashreplace")

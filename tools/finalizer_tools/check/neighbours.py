@@ -1,8 +1,10 @@
-"""Trials with something that is not the object's own: another finalizer, or another object."""
+"""Trials with something that is not the object's own: a finalizer, an object or a resource."""
 
 import copy
 from collections.abc import Iterable
 
+from finalizer_tools.check.listing import make_foreign
+from finalizer_tools.check.plan import CannotCheck
 from finalizer_tools.check.proxy import Write
 from finalizer_tools.check.trial import Finding, Skip, Trial
 from finalizer_tools.sandbox.api import ClusterError
@@ -161,3 +163,30 @@ def _delete_twin(trial: Trial, difference: dict[str, str]) -> None:
         raise trial.finding("stuck", "the second object is still there after the first has gone")
     if not was_noticed:
         raise Skip("the operator did nothing for the second object")
+
+
+def foreign_resource_in_the_way(trial: Trial) -> None:
+    harness, timeline = trial.harness, trial.timeline
+    assert harness.plan.foreign
+    make_foreign(harness.plan.foreign, trial.name, harness.listing_env)
+    timeline.note("someone else makes the resource that the object will want")
+    if not trial.wait(lambda: timeline.gained, trial.grace):
+        raise CannotCheck(f"--foreign made nothing new that --exists lists, for {trial.name}")
+    timeline.exempt = timeline.gained
+    timeline.guard(timeline.gained)
+    timeline.hold_answers = True  # to see it go even if it is made again at once
+
+    def require_survival() -> None:
+        if lost := ", ".join(timeline.destroyed()):
+            raise trial.finding("destroyed", f"the operator destroyed {lost}, which it never made")
+
+    trial.create()
+    trial.wait(lambda: timeline.count("create", "after-write") or timeline.made, trial.grace)
+    trial.wait_for_usual_writes()
+    trial.rest(trial.reaction)
+    require_survival()
+    trial.delete()
+    try:
+        trial.require_clean_end(silence=trial.reaction)
+    finally:
+        require_survival()

@@ -93,6 +93,7 @@ class Plan:
     backend: tuple[str, int] | None
     only: Sequence[str]
     timeout: float
+    foreign: str | Callable[[str], object] | None
 
     @classmethod
     def parse(
@@ -104,11 +105,15 @@ class Plan:
         backend: str | None,
         only: Sequence[str],
         timeout: float,
+        *,
+        foreign: str | Callable[[str], object] | None = None,
     ) -> "Plan":
         if not command:
             raise CannotCheck("give the operator's command after --, as in: -- kopf run -A main.py")
         if isinstance(exists, str) and not exists.strip():
             raise CannotCheck("--exists is empty; give a command that lists the backend")
+        if isinstance(foreign, str) and not foreign.strip():
+            raise CannotCheck("--foreign is empty; give a command that makes a resource")
         if not 1 <= timeout <= 3600:
             raise CannotCheck("--timeout takes 1 to 3600 seconds")
         plan = cls(
@@ -119,6 +124,7 @@ class Plan:
             backend=None if backend is None else _parse_address(backend),
             only=[each.strip().strip("/").lower() for each in only],
             timeout=timeout,
+            foreign=foreign,
         )
         variables = backend_variables(*plan.backend) if plan.backend else {}
         plan.sample.objects(variables | {"NAME": "name"})

@@ -67,13 +67,13 @@ def _run_check(
 
     if not usual:
         return skipped("a plain deletion already fails")
-    if check.needs_backend and not harness.relay:
-        return skipped("it needs --backend")
-    if check.needs_backend and harness.relay and not harness.relay.used:
+    if check.needs and not getattr(harness.plan, check.needs):
+        return skipped(f"it needs --{check.needs}")
+    if check.needs == "backend" and harness.relay and not harness.relay.used:
         return skipped("the operator did not connect to $CHECK_BACKEND")
     trials = {f"{check.name}/{name}".rstrip("/"): each for name, each in check.trials(usual)}
     if not trials:
-        what = "change through $CHECK_BACKEND" if check.needs_backend else "API write"
+        what = "change through $CHECK_BACKEND" if check.needs else "API write"
         return skipped(f"the operator made no {what}")
 
     began = time.monotonic()

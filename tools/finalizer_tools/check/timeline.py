@@ -58,8 +58,10 @@ class Timeline:
 
         self.events: list[str] = []
         self.object: Object | None = None
-        self.made: Counter[str] = Counter()
+        self.gained: Counter[str] = Counter()
         """The resources that the backend has and did not have when the trial began."""
+        self.exempt: Counter[str] = Counter()
+        """Those of them that the operator need not remove."""
         self.points: list[Point] = []
         self.creating_requests: list[Request] = []
         self.longest_gap = 0.0
@@ -105,18 +107,23 @@ class Timeline:
         """Read the object and then the backend, and note what has changed."""
         with self.lock:
             self.look_at_object()
-            made = self._read_backend() - self._before
-            for line in (self.made - made).elements():
+            gained = self._read_backend() - self._before
+            for line in (self.gained - gained).elements():
                 self.note(f"the backend loses {line}")
-            for line in (made - self.made).elements():
+            for line in (gained - self.gained).elements():
                 self.note(f"the backend gains {line}")
-            self.made = made
-            self._survivors &= made
+            self.gained = gained
+            self._survivors &= gained
+
+    @property
+    def made(self) -> Counter[str]:
+        """The resources that must go with the object."""
+        return self.gained - self.exempt
 
     def guard(self, resources: Counter[str]) -> None:
         """From now on, notice if one of these goes, even if it comes back."""
         with self.lock:
-            self._guarded = resources & self.made
+            self._guarded = resources & self.gained
             self._survivors = self._guarded.copy()
 
     def destroyed(self) -> list[str]:

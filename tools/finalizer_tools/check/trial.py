@@ -165,17 +165,22 @@ class Trial:
         def has_resources() -> bool:
             return timeline.made.total() >= usual.resources or not self.operator.started
 
-        def has_written() -> bool:
-            done = timeline.count("create", "after-write") >= usual.writes_to_create
-            return (usual.recorded and done) or not self.operator.started
-
         if not self.wait(has_resources, self.timeout):
             return False
+        self.wait_for_usual_writes()
+        return True
+
+    def wait_for_usual_writes(self) -> None:
+        """Or until the operator rests without having made them all."""
+
+        def has_written() -> bool:
+            done = self.timeline.count("create", "after-write") >= self.usual.writes_to_create
+            return (self.usual.recorded and done) or not self.operator.started
+
         while not self.wait(has_written, pause := self.pause):
             if self.pause <= pause:  # Otherwise the operator has just turned out to be slower.
-                return True
+                return
         self.rest(BRIEF)
-        return True
 
     def provision(self, finalizers: list[str] | None = None) -> None:
         self.create(finalizers)

@@ -15,20 +15,23 @@ def check_operator(
     exists: str | Callable[[], Iterable[object]],
     apply: Sequence[str | Path] = (),
     backend: str | None = None,
+    foreign: str | Callable[[str], object] | None = None,
     only: Sequence[str] = (),
     timeout: float = 90,
     strict: bool = False,
 ) -> dict[str, Any]:
     """Test an operator from outside, in a sandbox of its own. The arguments are the command's.
 
-    `exists` may also be a function, which is called from other threads. Prints the report, raises
-    AssertionError for a flaw, and otherwise returns what `-o json` prints.
+    `exists` may also be a function, which is called from other threads, and `foreign` one that is
+    given the name. Prints the report, raises AssertionError for a flaw, and otherwise returns what
+    `-o json` prints.
     """
     __tracebackhide__ = True
     for name, value in {"command": command, "apply": apply, "only": only}.items():
         if isinstance(value, str | Path):
             raise TypeError(f"{name} must be a list, not {value!r}")
-    report = run(Plan.parse(command, sample, exists, apply, backend, only, timeout), print)
+    plan = Plan.parse(command, sample, exists, apply, backend, only, timeout, foreign=foreign)
+    report = run(plan, print)
     if report.fails(strict):
         raise AssertionError(f"the operator failed the check:\n{report.as_text()}")
     print(report.as_text())
