@@ -49,7 +49,10 @@ def command_line(controller: Controllers) -> click.Group:
     def crds(generated: bool) -> None:
         """Print the CustomResourceDefinitions."""
         chosen = [replace(each, crd=None) for each in controllers] if generated else controllers
-        yaml.safe_dump_all(manifests.crds(chosen), sys.stdout, sort_keys=False)
+        try:
+            yaml.safe_dump_all(manifests.crds(chosen), sys.stdout, sort_keys=False)
+        except ValueError as error:
+            raise click.ClickException(str(error)) from None
 
     @cli.command()
     @click.option("-n", "--namespace", help="Where the operator runs.")

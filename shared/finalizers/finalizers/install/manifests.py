@@ -1,6 +1,7 @@
 """An operator's CRDs and RBAC, made from its models so that they cannot drift from the code."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -17,6 +18,7 @@ from finalizers.api.controller import (
 from finalizers.api.models import Object
 from finalizers.api.schema import generate_crd
 from finalizers.api.settings import Settings
+from finalizers.install.own_crd import what_it_lacks
 from finalizers.kube.client import CONFIGMAPS, CRDS, EVENTS, LEASES, NAMESPACES, SECRETS, Body
 from finalizers.shapes.unowned import Unowned
 
@@ -42,17 +44,46 @@ def kinds(controller: Controller[Any]) -> list[type[Object]]:
 
 
 def crds(controller: Controllers) -> list[Body]:
-    """The CRDs to install: each managed kind's, then its backend's."""
-    found = []
+    """The CRDs to install: each managed kind's, then its backend's.
+
+    Raises ValueError if a Controller's `crd` file cannot be used.
+    """
+    found: dict[str, Body] = {}
     every = as_list(controller)
     offering = {kind for each in every if each.offer_recovery_window for kind in kinds(each)}
     for each in every:
+        managed = [] if issubclass(each.kind, Unowned) else [managed_crd(each)]
+        backends = [generate_crd(backend, {}, backend in offering) for backend in kinds(each)[1:]]
+        for crd in [*managed, *backends]:
+            found.setdefault(crd["metadata"]["name"], crd)
         if each.crd:
-            found.append(yaml.safe_load(each.crd.read_bytes()))
-        elif not issubclass(each.kind, Unowned):
-            found.append(managed_crd(each))
-        found += [generate_crd(backend, {}, backend in offering) for backend in kinds(each)[1:]]
-    return list({crd["metadata"]["name"]: crd for crd in found}.values())
+            found |= _maintained(each.crd, managed, backends)
+    return list(found.values())
+
+
+def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[str, Body]:
+    """The CRDs in an author's file, by name. Each takes the place of one of these generated ones."""
+    try:
+        with file.open("rb") as text:
+            documents = [each for each in yaml.safe_load_all(text) if each is not None]
+    except (OSError, yaml.YAMLError) as error:
+        raise ValueError(f"cannot read the CRDs in {file}: {error}") from None
+    names = [crd["metadata"]["name"] for crd in [*managed, *backends]]
+    found: dict[str, Body] = {}
+    for number, document in enumerate(documents, start=1):
+        match document:
+            case {"kind": CRDS.kind, "metadata": {"name": name}} if name in names:
+                if name in found:
+                    raise ValueError(f"{file} has the CRD {name} twice")
+                found[name] = document
+            case _:
+                raise ValueError(f"document {number} of {file} is not the CRD {' or '.join(names)}")
+    # Start-up checks the managed kind's CRD as it is installed. It has no right to read a backend's.
+    for generated in backends:
+        name = generated["metadata"]["name"]
+        if name in found and (lacks := what_it_lacks(found[name], generated)):
+            raise ValueError(f"the CRD {name} in {file} lacks {'; '.join(lacks)}")
+    return found
 
 
 def managed_crd(controller: Controller[Any]) -> Body:

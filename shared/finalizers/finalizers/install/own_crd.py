@@ -15,11 +15,13 @@ def what_it_lacks(installed: Body, generated: Body) -> list[str]:
     annotations = installed["metadata"].get("annotations", {})
     lacks = [
         f"the annotation {key}={value}"
-        for key, value in generated["metadata"]["annotations"].items()
+        for key, value in generated["metadata"].get("annotations", {}).items()
         if annotations.get(key) != value
     ]
     [wanted] = generated["spec"]["versions"]
-    version = next(each for each in installed["spec"]["versions"] if each["name"] == wanted["name"])
+    versions = {each["name"]: each for each in installed["spec"]["versions"]}
+    if (version := versions.get(wanted["name"])) is None:
+        return [*lacks, f"the version {wanted['name']}"]
     if "status" not in version.get("subresources", {}):
         lacks.append("the status subresource")
     schema, needed = (each["schema"]["openAPIV3Schema"] for each in (version, wanted))
