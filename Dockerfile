@@ -1,5 +1,5 @@
 # One image per operator:
-#   docker build --build-arg OPERATOR=backup --tag localhost/backup-operator:0.1.0 .
+#   docker build --build-arg OPERATOR=backup --tag localhost/backup-operator:VERSION .
 FROM python:3.13-slim AS lists
 WORKDIR /lists
 COPY pyproject.toml /

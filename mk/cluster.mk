@@ -24,11 +24,13 @@ kubectl = $(KUBECTL) --context $(context) --namespace finalizers-system
 
 .PHONY: charts images kind-up kind-down deploy e2e-cluster undeploy
 
-charts: $(INSTALLED) ## Generate the operators' charts from their code
+charts: $(INSTALLED) ## Generate the operators' charts from their code, and give all the version in pyproject.toml
 	for each in $(OPERATORS); do \
 	  $(BIN)/python -m finalizer_tools.charts $${each}_operator.main:controller \
 	    charts/$$each-operator --version $(IMAGE_TAG) || exit; \
 	done
+	sed -i -E 's,^(version: |appVersion: |.*/demo-backends:)[0-9.]+,\1$(IMAGE_TAG),' \
+	  charts/operator-library/Chart.yaml charts/demo-backends/Chart.yaml gitops/workloads/shop/web.yaml
 
 images: ## Build the operators' images and the demo backends' (needs Docker)
 	for each in $(OPERATORS); do \

@@ -2,8 +2,8 @@
 apiVersion: v2
 name: backup-operator
 description: The operator for backups.backup.example.com.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: '>=1.31.0-0'
 dependencies:
 - {name: operator-library, version: '*', repository: 'file://../operator-library'}

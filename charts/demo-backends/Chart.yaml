@@ -1,6 +1,6 @@
 apiVersion: v2
 name: demo-backends
 description: NOT FOR PRODUCTION. moto, PostgreSQL and BIND, with no storage and no TLS.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.31.0-0"

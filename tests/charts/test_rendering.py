@@ -54,6 +54,7 @@ def test_the_demo_chart_and_the_example_workload_name_this_versions_image(charts
     image = f"localhost/demo-backends:{VERSION}"
     assert image in json.dumps(render(charts / "demo-backends"))
     assert image in (ROOT / "gitops/workloads/shop/web.yaml").read_text()
+    assert f"\nversion: {VERSION}\n" in (ROOT / "charts/operator-library/Chart.yaml").read_text()
 
 
 @pytest.mark.parametrize("helm", ["helm3", "helm4"])

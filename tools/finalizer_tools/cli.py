@@ -1,5 +1,7 @@
 """Every command in one place. Each area imports what is slow only when it runs."""
 
+from typing import Annotated
+
 import typer
 
 from finalizer_tools.check import commands as check
@@ -26,7 +28,15 @@ app.add_typer(scaffold.app)
 
 
 @app.callback(invoke_without_command=True)
-def root(context: typer.Context) -> None:
+def root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the release.")] = False,
+) -> None:
     """Explain stuck deletions, try the example operators, and start your own."""
+    if version:
+        from importlib import metadata
+
+        typer.echo(metadata.version("finalizer-suite"))
+        raise typer.Exit
     if context.invoked_subcommand is None:
         typer.echo(context.get_help())

@@ -36,7 +36,7 @@ def test_it_needs_nothing_until_a_fixture_is_used_and_then_says_what(tmp_path):
     done = subprocess.run([sys.executable, "-c", RUN], cwd=tmp_path, capture_output=True, text=True)
 
     assert "1 passed, 1 error" in done.stdout, done.stdout + done.stderr
-    assert "finalizer-suite with its [tools] extra" in done.stdout
+    assert "finalizer-suite with its [testing] extra" in done.stdout
 
 
 def test_the_tools_extra_declares_every_library_that_the_fixtures_import():

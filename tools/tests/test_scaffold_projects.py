@@ -133,9 +133,9 @@ def test_the_tutorial_works_as_written(shared, tmp_path):
 def test_from_a_git_url_the_project_is_pinned_to_that_commit(tmp_path, wheel):
     """The repository is a copy of the working tree, so that uncommitted work is tested too."""
     source = tmp_path / "suite"
-    for name in ("charts", "operators", "shared", "tools"):
+    for name in ("charts", "operators", "shared", "tests/support", "tools"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("LICENSE", "README.md", "constraints.txt", "pyproject.toml"):
+    for name in ("CHANGELOG.md", "LICENSE", "README.md", "constraints.txt", "pyproject.toml"):
         shutil.copy(ROOT / name, source)
     git = "git -c user.name=test -c user.email=test@acme.test"
     run(f"git init && git add . && {git} commit --no-gpg-sign -m Suite", source)

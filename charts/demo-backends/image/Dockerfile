@@ -1,5 +1,5 @@
 # moto, PostgreSQL and BIND in one image, for demos and tests only. From the repository's root:
-#   docker build --file charts/demo-backends/image/Dockerfile --tag localhost/demo-backends:0.1.0 .
+#   docker build --file charts/demo-backends/image/Dockerfile --tag localhost/demo-backends:VERSION .
 FROM python:3.13-slim
 RUN mkdir -p /etc/postgresql-common \
  && echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.conf \

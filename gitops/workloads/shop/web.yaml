@@ -29,7 +29,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: web
-          image: localhost/demo-backends:0.1.0  # Any image with Python will do.
+          image: localhost/demo-backends:0.2.0  # Any image with Python will do.
           command: [python, -m, http.server, --directory, /pages, "8080"]
           env:
             - name: DATABASE_URL

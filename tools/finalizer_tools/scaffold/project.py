@@ -21,6 +21,7 @@ from finalizer_tools.scaffold.rename import Renamer
 from finalizers import manifests
 
 VERSION = "0.1.0"
+"""The new project's own, which has nothing to do with the suite's."""
 TEMPLATES = Path(__file__).with_name("templates")
 
 

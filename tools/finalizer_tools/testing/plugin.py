@@ -2,7 +2,7 @@
 
 pytest loads this wherever the suite is installed, also for tests that have no use for it: with
 no extras, on Windows, or under an older pytest. So until a fixture is used it imports only pytest,
-and adds no hook. The fixtures need a Unix system and the `tools` extra.
+and adds no hook. The fixtures need a Unix system and the `testing` extra.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ def sandbox(
         from finalizer_tools.sandbox.core import Sandbox
         from finalizer_tools.testing.hooks import SandboxHooks
     except ModuleNotFoundError as missing:
-        needs = "the sandbox needs a Unix system, and finalizer-suite with its [tools] extra"
+        needs = "the sandbox needs a Unix system, and finalizer-suite with its [testing] extra"
         raise pytest.fail.Exception(f"{missing}: {needs}", pytrace=False) from None
 
     with Sandbox.create(tmp_path_factory.mktemp("sandbox")) as created:
