@@ -62,7 +62,7 @@ def crds(controller: Controllers) -> list[Body]:
 
 
 def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[str, Body]:
-    """The CRDs in an author's file, by name. Each takes the place of one of these generated ones."""
+    """The CRDs in an author's file, by name. Each replaces one of these generated ones."""
     try:
         with file.open("rb") as text:
             documents = [each for each in yaml.safe_load_all(text) if each is not None]
@@ -78,7 +78,7 @@ def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[s
                 found[name] = document
             case _:
                 raise ValueError(f"document {number} of {file} is not the CRD {' or '.join(names)}")
-    # Start-up checks the managed kind's CRD as it is installed. It has no right to read a backend's.
+    # Start-up checks the managed kind's installed CRD, but has no right to read a backend's.
     for generated in backends:
         name = generated["metadata"]["name"]
         if name in found and (lacks := what_it_lacks(found[name], generated)):
