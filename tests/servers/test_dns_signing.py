@@ -5,7 +5,7 @@ import asyncio
 from finalizers import Owner
 from support.servers import client_for
 from wormhole_operator.api import WormholePool
-from wormhole_operator.dns import Zone
+from wormhole_operator.backend.dns import Zone
 
 OWNER = Owner(cluster="c", kind="k", namespace="n", namespace_uid="1", name="w", uid="2")
 

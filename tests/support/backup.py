@@ -13,10 +13,10 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from backup_operator import archive
 from backup_operator.api import API_VERSION, BackupLocation, BackupStatus
-from backup_operator.folder import ARCHIVE
-from backup_operator.location import Location
+from backup_operator.backend import archive
+from backup_operator.backend.folder import ARCHIVE
+from backup_operator.backend.location import Location
 from backup_operator.main import cli, controller
 from finalizers import Blocked, Owner
 from support import ROOT

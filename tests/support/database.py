@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from database_operator.api import DatabaseServer
-from database_operator.postgres import Postgres
+from database_operator.backend.postgres import Postgres
 from finalizers import Blocked, Owner
 
 

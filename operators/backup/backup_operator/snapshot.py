@@ -1,96 +1,75 @@
-"""Reading the chosen objects from the API server."""
+"""Taking the snapshot once, and checking from then on that it is intact."""
 
-from collections.abc import AsyncIterator, Sequence
+from backup_operator import selection
+from backup_operator.backend import archive
+from backup_operator.backend.folder import Folder
+from backup_operator.backend.location import Folders
+from backup_operator.context import Ctx
+from finalizers import Blocked, Ours, Wait
 
-from backup_operator.api import BackupSettings
-from finalizers import ApiError, Blocked, Body, Client, LabelSelector, Permission, Resource
-
-# An object can be over 1 MB and a page is held whole, so this is what bounds the memory.
-_PAGE = 8
-
-
-def permissions(settings: BackupSettings) -> list[Permission]:
-    """The right to list each allowed kind. RBAC looks at neither the version nor the Kind."""
-    needed = []
-    for name in settings.allowed_resources:
-        plural, _, group = name.partition(".")
-        needed.append(Permission(Resource(f"{group}/v1".lstrip("/"), "", plural), ["list"]))
-    return needed
+IF_LOST = "put the original back, or delete this object and create a new one for a new snapshot"
 
 
-async def resolve(client: Client, names: Sequence[str], allowed: Sequence[str]) -> list[Resource]:
-    """Where the API server keeps each kind. Raises `Blocked` for one that may not be read."""
-    if refused := [name for name in names if name not in allowed]:
-        raise Blocked(
-            "ResourceNotAllowed",
-            f"spec.resources lists {', '.join(refused)}; the allowed kinds are"
-            f" {', '.join(allowed) or 'none'}",
-            "remove it, or have an administrator add it to FINALIZERS_ALLOWED_RESOURCES",
-        )
-    return [await _discover(client, name) for name in dict.fromkeys(names)]
+async def keep_archive(ctx: Ctx, ours: Ours[Folders]) -> Wait | None:
+    """Take the snapshot if none was ever stored. From then on, only check that it is intact."""
+    folder, mark = next(iter(ours.state.items()))
+    status, summary = ctx.object.status, None
+    unchanged = (folder.url, mark.archive_etag) == (status.url, status.etag)
+    if unchanged and mark.archive_etag and ours.mark.provisioned:
+        return None
+    stored = await folder.bucket.stat(folder.archive)
+    if not (stored or ours.mark.provisioned or status.completed_at):
+        if folder != ctx.backend.folder(ctx.owner):
+            # It is adopted, or of layout 1. A late upload can be traced only by its key's uid.
+            await ctx.backend.folder(ctx.owner).write_mark(ctx.owner)
+            return Wait(0, "Provisioning", f"{folder.url} has no archive, so one is taken")
+        summary = await _take_snapshot(ctx, folder)
+        stored = await folder.bucket.stat(folder.archive)
+    if stored is None:
+        raise _lost(ctx, folder, "is gone")
+    if not ours.mark.provisioned:
+        await folder.write_mark(ctx.owner.finished(), mark)
+    if (folder.url, stored.etag) != (status.url, status.etag):
+        summary = summary or await _verify(ctx, folder, stored.etag)
+        status.url, status.size, status.etag = folder.url, stored.size, stored.etag
+        status.objects, status.sha256 = summary.objects, summary.sha256
+        status.completed_at = status.completed_at or stored.modified
+    return None
 
 
-async def objects(
-    client: Client, resources: Sequence[Resource], namespace: str, selector: LabelSelector | None
-) -> AsyncIterator[Body]:
-    """Each kind as it was at one moment, one kind after another."""
-    labels = _query(selector or LabelSelector())
-    for resource in resources:
+async def _take_snapshot(ctx: Ctx, folder: Folder) -> archive.Summary:
+    spec = ctx.object.spec
+    resources = await selection.resolve(ctx.client, spec.resources, ctx.settings.allowed_resources)
+    objects = selection.objects(ctx.client, resources, ctx.object.metadata.namespace, spec.selector)
+    writer = archive.Writer()
+    await folder.abort_uploads()  # What an interrupted try left.
+    async with ctx.backend.transfers:
+        await folder.bucket.upload(folder.archive, writer.chunks(objects))
+    ctx.log(objects=writer.summary.objects)
+    return writer.summary
+
+
+async def _verify(ctx: Ctx, folder: Folder, etag: str) -> archive.Summary:
+    """Read an archive that the status does not describe: after a crash, an adoption or a change."""
+    rejected_etag, problem = ctx.backend.rejected.get(ctx.owner.uid, (None, ""))
+    if etag != rejected_etag:
         try:
-            async for body in client.list(resource, namespace, labels=labels, page=_PAGE):
-                body["metadata"].pop("managedFields", None)
-                yield body
-        except ApiError as error:
-            if error.reason == "NestedTooDeeply":
-                raise too_large(f"one of the {resource.name} is nested too deeply") from error
-            if error.status != 403:
-                raise
-            raise Blocked(
-                "ResourceForbidden",
-                f"the operator may not list {resource.name} in {namespace}",
-                "apply the operator's RBAC again, made with its FINALIZERS_ALLOWED_RESOURCES",
-            ) from error
-
-
-def too_large(message: str) -> Blocked:
-    advice = "leave that object out with spec.selector, or make it smaller"
-    return Blocked("ObjectTooLarge", message, advice)
-
-
-async def _discover(client: Client, name: str) -> Resource:
-    plural, _, group = name.partition(".")
-    for version in await _versions(client, group):
-        served = await client.request("GET", f"/apis/{version}" if group else f"/api/{version}")
-        for each in served["resources"]:
-            # Listing a cluster-scoped kind would reach beyond the tenant's namespace.
-            if each["name"] == plural and each["namespaced"]:
-                return Resource(version, each["kind"], plural)
-    raise Blocked(
-        "ResourceUnknown",
-        f"the cluster has no namespaced kind called {name}",
-        "name it as `kubectl api-resources --namespaced -o name` does, or install its CRD",
-    )
-
-
-async def _versions(client: Client, group: str) -> list[str]:
-    """The versions of an API group, the preferred one first."""
-    if not group:
-        return ["v1"]
-    try:
-        found = await client.request("GET", f"/apis/{group}")
-    except ApiError as error:
-        if error.status == 404:
-            return []
-        raise
-    return [each["groupVersion"] for each in found["versions"]]
-
-
-def _query(selector: LabelSelector) -> str:
-    """The selector as the API server takes it. The CRD has checked each key and value."""
-    terms = [f"{key}={value}" for key, value in selector.match_labels.items()]
-    for each in selector.match_expressions:
-        if each.values:
-            terms.append(f"{each.key} {each.operator.lower()} ({','.join(each.values)})")
+            async with ctx.backend.transfers:
+                found = await folder.bucket.read(folder.archive, archive.verify)
+        except archive.Unreadable as error:
+            problem = str(error)
         else:
-            terms.append(each.key if each.operator == "Exists" else f"!{each.key}")
-    return ",".join(terms)
+            if found is None:
+                raise _lost(ctx, folder, "is gone")
+            if ctx.object.status.sha256 in (None, found[0].sha256):
+                return found[0]
+            problem = "was replaced by another"
+        ctx.backend.rejected[ctx.owner.uid] = etag, problem
+    raise _lost(ctx, folder, problem)
+
+
+def _lost(ctx: Ctx, folder: Folder, how: str) -> Blocked:
+    advice = IF_LOST
+    if ctx.adopting:  # Deleting this object would retain the folder, in the way of a new one.
+        advice = "put the original back, or delete this object and use `finalizers leftovers reap`"
+    return Blocked("Lost", f"the archive in {folder.url} {how}", advice)

@@ -117,7 +117,7 @@ def test_a_bad_list_of_kinds_is_one_clear_line(allowed):
 
 
 def test_the_readme_lists_every_reason():
-    source = "".join(path.read_text() for path in HERE.parent.glob("backup_operator/*.py"))
+    source = "".join(path.read_text() for path in HERE.parent.glob("backup_operator/**/*.py"))
     reasons = set(re.findall(r'(?:Blocked\(|Wait\(\w+,)\s*"(\w+)"', source))
 
     listed = re.findall(r"^\| `([A-Z][a-zA-Z]+)` \|", (HERE.parent / "README.md").read_text(), re.M)

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from backup_operator import deadline
+from backup_operator.backend import deadline
 from finalizer_tools.testing import eventually
 from finalizers import Unreachable
 from support.backup import blocked, create, delete, owner, run
@@ -58,11 +58,11 @@ def test_a_dripping_answer_to_a_write_is_cut_off_over_tls_too(sandbox, store, dr
     assert "too slowly" in why.message and why.may_land
 
 
-@pytest.mark.parametrize("command", [["restore"], ["purge", "--uid", WHO.uid]], ids=min)
-def test_the_commands_give_up_on_a_dripping_store(store, proxy, dripping, command):
+def test_a_command_gives_up_on_a_dripping_store(store, proxy, dripping):
     proxy.intercept = dripping()
 
-    result = run(store, *command, f"s3://{store.bucket}/a/", "--endpoint-url", proxy.url)
+    url = f"s3://{store.bucket}/a/"
+    result = run(store, "purge", url, "--uid", WHO.uid, "--endpoint-url", proxy.url)
 
     assert (result.exit_code, result.stdout) == (1, "") and "too slowly" in result.stderr
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backup_operator.folder import ARCHIVE, MARK
+from backup_operator.backend.folder import ARCHIVE, MARK
 from support.backup import backup, configmap, delete, on_both_stores, owner, pack, ready_message
 from support.doctor import finalizers, target
 

@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from backup_operator import steps
+from backup_operator import expiry
 from backup_operator.api import Backup
-from backup_operator.folder import ARCHIVE, MARK
+from backup_operator.backend.folder import ARCHIVE, MARK
 from finalizer_tools.testing import eventually
 from finalizers import ApiError, Client
 from support.backup import backup, create, delete, on_both_stores, prefix_of, ready_message
@@ -181,7 +181,7 @@ def test_a_late_delete_for_the_ttl_is_refused(sandbox, cluster, namespace, store
             client.request = delayed
             ctx = SimpleNamespace(object=Backup.model_validate(expired), client=client)
             with contextlib.suppress(ApiError):
-                await steps.expire(ctx)
+                await expiry.expire(ctx)
 
     asyncio.run(expire())
 

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from backup_operator import steps
+from backup_operator import expiry
 from backup_operator.api import Backup
-from backup_operator.folder import ARCHIVE, MARK
+from backup_operator.backend.folder import ARCHIVE, MARK
 from finalizer_tools.testing import eventually
 from finalizers import Client, Owner
 from support.backup import (
@@ -23,7 +23,6 @@ from support.backup import (
     poke,
     prefix_of,
     ready_message,
-    run,
 )
 
 
@@ -176,7 +175,7 @@ def plant_earlier(cluster, store, namespace, location, *, layout, archive):
     return prefix
 
 
-def test_a_layout_1_folder_is_adopted_in_place_restored_and_cleaned(cluster, namespace, store):
+def test_a_layout_1_folder_is_adopted_in_place_and_cleaned(cluster, namespace, store):
     location = store.location()
     prefix = plant_earlier(cluster, store, namespace, location, layout=1, archive=True)
 
@@ -185,7 +184,7 @@ def test_a_layout_1_folder_is_adopted_in_place_restored_and_cleaned(cluster, nam
     assert (prefix_of(ready), ready["status"]["objects"]) == (prefix, 2)
     assert store.contents() == [prefix + ARCHIVE, prefix + MARK]
     assert Owner.parse(store.get(prefix + MARK)).uid == ready["metadata"]["uid"]
-    assert "currency" in run(store, "restore", ready["status"]["url"]).stdout
+    assert b"currency" in gzip.decompress(store.archive(ready))
     delete(cluster, ready)
     assert store.contents() == []
 
@@ -283,7 +282,7 @@ def test_a_ttl_that_was_extended_a_moment_ago_deletes_nothing(sandbox, cluster, 
 
     async def expire():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
-            return await steps.expire(SimpleNamespace(object=stale, client=client))
+            return await expiry.expire(SimpleNamespace(object=stale, client=client))
 
     assert asyncio.run(expire()).reason == "Expired"
     assert "deletionTimestamp" not in cluster.read(live)["metadata"]

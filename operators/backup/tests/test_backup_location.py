@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from backup_operator.folder import MARK
+from backup_operator.backend.folder import MARK
 from backup_operator.main import controller
 from finalizers import Unreachable
-from support.backup import HERE, blocked, clean_up, on_both_stores, on_minio, owner, run
+from support.backup import HERE, blocked, clean_up, on_both_stores, on_minio, owner
 from support.backup_proxy import error
 
 WHO = owner()
@@ -168,7 +168,7 @@ def test_a_listing_that_never_ends_is_refused(store, proxy):
 
 
 @pytest.mark.parametrize(("sample", "under"), [("v1", "shop/nightly/"), ("v2", "")])
-def test_the_stored_samples_are_swept_restored_and_cleaned(store, sample, under):
+def test_the_stored_samples_are_swept_and_cleaned(store, sample, under):
     top, root = HERE / "samples" / sample, "sandbox/_backup.example.com/"
     for file in top.rglob("*.*"):
         store.put(f"{root}{under}{file.relative_to(top)}", file.read_bytes())
@@ -176,6 +176,5 @@ def test_the_stored_samples_are_swept_restored_and_cleaned(store, sample, under)
 
     (found,) = swept(location)
     assert (found.uid, found.provisioned) == ("7d0c6f3e-52a1-4b8e-9c47-0e1f2a3b4c5d", True)
-    assert "currency" in run(store, "restore", f"s3://{store.bucket}/{root}shop/nightly/").stdout
     clean_up(location, found)
     assert store.contents() == []

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from botocore.exceptions import ClientError
 
-from backup_operator.folder import ARCHIVE, MARK
+from backup_operator.backend.folder import ARCHIVE, MARK
 from finalizer_tools.testing import eventually
 from finalizers import Blocked
 from support.backup import blocked, clean_up, on_both_stores, on_minio, owner

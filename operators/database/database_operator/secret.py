@@ -11,10 +11,6 @@ from finalizers import Body, Resource
 SECRETS = Resource("v1", "Secret")
 PASSWORD_BYTES = 24
 
-ROTATE = "database.example.com/rotate"
-"""On the object: each new value asks for a new password."""
-ROTATED = "database.example.com/rotated"
-"""On the Secret: the value of `ROTATE` that its password answers."""
 SUPPLIED = "database.example.com/supplied-password"
 """On the Secret: its password came with an import, and so need not look like a generated one."""
 
@@ -44,15 +40,6 @@ def text_of(secret: Body, key: str) -> str:
 
 def annotation(secret: Body, key: str) -> str:
     return str(secret.get("metadata", {}).get("annotations", {}).get(key, ""))
-
-
-def rotation_wanted(ctx: Ctx) -> str:
-    return ctx.object.metadata.annotations.get(ROTATE, "")
-
-
-def rotation_done(ctx: Ctx) -> dict[str, str]:
-    """The annotation to store with a password, so that the present request needs no other."""
-    return {ROTATED: wanted} if (wanted := rotation_wanted(ctx)) else {}
 
 
 def encoded(text: str) -> str:

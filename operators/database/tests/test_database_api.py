@@ -101,7 +101,7 @@ def test_the_examples_work(installed, cluster, namespace, postgres, example):
 
 
 def test_the_readme_lists_exactly_the_reasons_in_the_source():
-    source = "".join(path.read_text() for path in ROOT.glob("database_operator/*.py"))
+    source = "".join(path.read_text() for path in ROOT.glob("database_operator/**/*.py"))
     raised = set(re.findall(r'(?:Blocked|Wait)\(\s*"(\w+)"', source)) | {"BackendUnreachable"}
     table = (ROOT / "README.md").read_text().partition("\n## Reasons")[2].partition("\n## ")[0]
     assert set(re.findall(r"^\| `(\w+)` \|", table, re.MULTILINE)) == raised

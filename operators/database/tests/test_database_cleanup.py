@@ -198,7 +198,7 @@ def test_a_superusers_session_is_named_and_lives_on(admin, owned, sandbox, postg
 
 def test_cleanup_waits_for_a_session_that_does_not_end(admin, owned, postgres, monkeypatch):
     with closing(owned.connect("postgres")) as stuck, monkeypatch.context() as patch:
-        patch.setattr("database_operator.terminate.SESSION_END_SECONDS", 0.2)
+        patch.setattr("database_operator.backend.terminate.SESSION_END_SECONDS", 0.2)
         os.kill(stuck.info.backend_pid, signal.SIGSTOP)
         try:
             blocked("StillPresent", admin.end_sessions, owned.name, owned.owner)
@@ -244,7 +244,7 @@ def waiting(postgres, name):
 def test_a_statement_left_running_cannot_land_after_cleanup(
     new_admin, sandbox, postgres, monkeypatch, method, obstacle, timed_out
 ):
-    monkeypatch.setattr("database_operator.sessions.LOCK_SECONDS", 60)
+    monkeypatch.setattr("database_operator.backend.sessions.LOCK_SECONDS", 60)
     earlier, owned = new_admin(), OwnedDatabase(unique(), new_owner())
     if method == "create_database":
         earlier.create_role(owned.name, owned.owner)

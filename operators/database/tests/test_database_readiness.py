@@ -4,9 +4,21 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from finalizer_tools.testing import eventually
 from finalizers import Owner
-from support.database import blocked, fill, has_rows, log_in, present, unique
+from support.database import (
+    blocked,
+    credentials,
+    fill,
+    has_rows,
+    log_in,
+    password_works,
+    present,
+    secret_of,
+    unique,
+)
 from support.relay import POSTGRES, LostAnswer, Relay
+from support.shelves import events
 
 
 def everything(postgres):
@@ -135,3 +147,24 @@ def test_a_tenants_own_choice_about_public_stands(admin, owned, statement):
         before = connection.execute(schemas).fetchall()
         admin.allow_tables(owned.name, owned.password, owned.owner)
         assert connection.execute(schemas).fetchall() == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("watch", [True, False])
+def test_only_watch_secrets_lets_the_operator_list_secrets(sandbox, cluster, create, watch):
+    sandbox.stop("database-operator")
+    env = {"FINALIZERS_RESYNC": "1h", "FINALIZERS_WATCH_SECRETS": str(watch)}
+    name = sandbox.add_operator("database_operator.main:controller", "database-watching", env)
+    try:
+        account = f"--as=system:serviceaccount:{sandbox.namespace}:{name}"
+        asked = cluster.kubectl("auth", "can-i", "list", "secrets", "-A", account, check=False)
+        assert asked.stdout.strip() == ("yes" if watch else "no")
+        if watch:  # With no resync, only the watch can bring it back.
+            obj = cluster.wait_ready(create())
+            cluster.delete(secret_of(cluster, obj))
+            password = eventually(lambda: credentials(cluster, obj).get("password"))
+            assert password_works(sandbox, obj["spec"]["name"], password)
+            eventually(lambda: events(cluster, obj) == ["Repaired"])
+    finally:
+        sandbox.remove(name)
+        sandbox.start("database-operator")

@@ -7,7 +7,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from database_operator.postgres import Postgres
+from database_operator.backend.postgres import Postgres
 from finalizer_tools.sandbox import pki
 from finalizer_tools.testing import eventually
 from support.database import OwnedDatabase, blocked, new_owner, present, unique
@@ -128,7 +128,9 @@ def test_a_new_admin_login_is_told_the_grant_that_it_needs(new_admin, new_login,
 
 
 def test_one_connection_serves_many_tenants(new_admin, new_login, postgres, monkeypatch):
-    monkeypatch.setattr("database_operator.sessions.PING_SECONDS", 60)  # A slow one is replaced.
+    monkeypatch.setattr(
+        "database_operator.backend.sessions.PING_SECONDS", 60
+    )  # A slow one is replaced.
     secret = new_login()
     admin = new_admin(secret)
     admin.check()
@@ -184,8 +186,8 @@ def test_a_dripping_server_is_unreachable(relay, new_admin, monkeypatch):
     """Neither the open connection nor a new one is waited for, though bytes keep coming."""
     admin = new_admin(port=relay.port, sslMode="disable")
     admin.check()
-    monkeypatch.setattr("database_operator.sessions.PING_SECONDS", 1.5)
-    monkeypatch.setattr("database_operator.sessions.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("database_operator.backend.sessions.PING_SECONDS", 1.5)
+    monkeypatch.setattr("database_operator.backend.sessions.CONNECT_SECONDS", 2)
     relay.dripping = True
     assert "timeout" in blocked("BackendUnreachable", admin.check).message
 
@@ -196,7 +198,7 @@ def test_a_login_with_no_answer_is_not_taken_for_a_refusal(
 ):
     """A refusal would have a sound password set again, or the check for tables skipped."""
     admin = new_admin(port=relay.port, sslMode="disable")
-    monkeypatch.setattr("database_operator.sessions.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("database_operator.backend.sessions.CONNECT_SECONDS", 2)
     if fault == "dripping":
         relay.dripping = True
     else:

@@ -13,7 +13,7 @@ from support.relay import DNS, Relay
 from support.servers import client_for
 from support.wormhole import WormholeUser
 from wormhole_operator.api import WormholePool
-from wormhole_operator.dns import Zone
+from wormhole_operator.backend.dns import Zone
 
 
 @pytest.fixture(params=os.environ.get("TEST_DNS", "dns bind").split())

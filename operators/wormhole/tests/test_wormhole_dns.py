@@ -16,11 +16,11 @@ import dns.renderer
 import dns.zone
 import pytest
 
-import wormhole_operator.dns_client
+import wormhole_operator.backend.dns_client
 from finalizers import Blocked, Owner, Unreachable
 from support.wormhole import unique
 from support.wormhole_relays import lossy_dns
-from wormhole_operator.dns_index import IndexEntry, index_name, read_index, text_record
+from wormhole_operator.backend.dns_index import IndexEntry, index_name, read_index, text_record
 
 OURS = Owner(
     cluster="c" * 63,
@@ -38,7 +38,7 @@ SAMPLES = Path(__file__).parent / "samples"
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(wormhole_operator.dns_client, "SERVED_WITHIN", 0.05)
+    monkeypatch.setattr(wormhole_operator.backend.dns_client, "SERVED_WITHIN", 0.05)
 
 
 @pytest.fixture
@@ -227,7 +227,7 @@ def test_an_outage_is_unreachable_and_a_restart_goes_unnoticed(
     sandbox, run, connect, client, server, name, published, refusal, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(wormhole_operator.dns_client, "TIMEOUT", 0.2)
+        patch.setattr(wormhole_operator.backend.dns_client, "TIMEOUT", 0.2)
         sandbox.pause(server)
         assert "timed out" in refusal(connect(server).read(name)).message
     sandbox.resume(server)

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from finalizer_tools.testing import eventually
+from support.shelves import events
 from support.wormhole import ready_condition, unique
 
 
@@ -175,3 +176,11 @@ def test_what_never_made_anything_in_a_mistyped_zone_can_be_deleted(user, cluste
     sandbox.start("wormhole-operator")
     cluster.wait_gone(admitted)
     eventually(lambda: not user.leftover(admitted))
+
+
+@pytest.mark.slow
+def test_a_record_that_is_put_right_is_an_event(user, cluster, dns):
+    wormhole = user.open()
+    dns.add(wormhole["status"]["fqdn"], "A", "192.0.2.1")
+    eventually(lambda: events(cluster, wormhole) == ["Repaired"])
+    assert dns.lookup(wormhole["status"]["fqdn"], "A") == [wormhole["status"]["address"]]

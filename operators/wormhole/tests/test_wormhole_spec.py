@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from finalizer_tools.testing import ClusterError
-from wormhole_operator.leases import Lease, lease_name
+from wormhole_operator.backend.leases import Lease, lease_name
 
 ROOT = Path(__file__).parent.parent
 
@@ -111,7 +111,7 @@ def test_the_readme_lists_every_reason_and_no_other():
     in_the_helpers_readme = {"Provisioning"}
     makers = ("Blocked", "NotServed", "Wait")
     reported = from_the_helper | {"ExitNamespaceMissing", "ExitNotAccepted"}
-    for source in (ROOT / "wormhole_operator").glob("*.py"):
+    for source in (ROOT / "wormhole_operator").rglob("*.py"):
         for node in ast.walk(ast.parse(source.read_text())):
             if isinstance(node, ast.Call) and getattr(node.func, "id", "") in makers:
                 reported.add(node.args[node.func.id == "Wait"].value)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from finalizers import Body, CrossNamespaceChildren, Resource
-from wormhole_operator.leases import Ctx, leases_of
+from wormhole_operator.backend.leases import Ctx, leases_of
 
 SERVICES = Resource("v1", "Service")
 
@@ -34,6 +34,3 @@ class Exits(CrossNamespaceChildren[Ctx]):
         if any(terms.version == 1 for terms in all_terms) and not ctx.object.status.holds:
             return await self.search(ctx.client, ctx.owner)
         return {namespace for terms in all_terms for namespace in terms.exits}
-
-
-exits = Exits()

@@ -1,21 +1,30 @@
-"""The Wormhole operator's whole story."""
+"""The Wormhole operator: an address, a DNS name and exits, which are removed in a safe order."""
 
-from finalizers import Backends, Controller, Group, Permission, Step, command_line, ensure
-from wormhole_operator.api import Wormhole, WormholePool, WormholeSettings
-from wormhole_operator.coordinates import address_lease, dns_name
-from wormhole_operator.dns import Zone
-from wormhole_operator.dns_client import FUDGE
-from wormhole_operator.exits import SERVICES, exits
-from wormhole_operator.leases import LEASES
-from wormhole_operator.steps import (
-    CONFIGMAPS,
-    configmap,
-    confirm_address,
-    drain_traffic,
-    release_coordinates,
-    service,
+from finalizers import (
+    Backends,
+    Controller,
+    Group,
+    Permission,
+    Step,
+    command_line,
+    ensure,
+    if_ours,
+    remove,
 )
+from wormhole_operator import extras
+from wormhole_operator.api import Wormhole, WormholePool, WormholeSettings
+from wormhole_operator.backend.dns import Zone
+from wormhole_operator.backend.dns_client import FUDGE
+from wormhole_operator.backend.leases import LEASES
+from wormhole_operator.exits import SERVICES, Exits
+from wormhole_operator.resources import AddressLease, DnsName, remove_service, wait_out_ttl
+from wormhole_operator.service import CONFIGMAPS, configmap, confirm_address, service
 from wormhole_operator.sweep import sweep
+
+exits = Exits()
+dns_name = DnsName(exits)
+dns_name = extras.ImportableName(exits)  # The same name, which an import may also take over.
+address_lease = AddressLease(dns_name, exits)
 
 controller = Controller(
     Wormhole,
@@ -30,7 +39,15 @@ controller = Controller(
         Step(exits.ensure, name="open-exits"),
     ],
     finalize=Group(
-        "collapse", [drain_traffic, Step(exits.remove, name="close-exits"), release_coordinates]
+        "collapse",
+        [
+            # The address is freed last, when no resolver and no Service has it any more.
+            remove(dns_name, name="drain-traffic"),
+            if_ours(address_lease, wait_out_ttl, name="drain-traffic"),
+            Step(exits.remove, name="close-exits"),
+            Step(remove_service, name="release-coordinates"),
+            remove(address_lease, name="release-coordinates"),
+        ],
     ),
     backends=Backends(WormholePool, field="pool", connect=Zone, probe=Zone.probe),
     sweep=sweep,

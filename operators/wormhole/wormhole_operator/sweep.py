@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator
 
 from finalizers import Blocked, Found, Hold, Owner, Sweep, Unreachable
 from wormhole_operator.api import WormholeSpec
-from wormhole_operator.dns import Entry, Zone
-from wormhole_operator.dns_index import read_index
-from wormhole_operator.exits import exits
-from wormhole_operator.leases import Lease, ledger
+from wormhole_operator.backend.dns import Entry, Zone
+from wormhole_operator.backend.dns_index import read_index
+from wormhole_operator.backend.leases import Lease, ledger
+from wormhole_operator.exits import Exits
 
 
 async def sweep(ctx: Sweep[Zone]) -> AsyncIterator[Found]:
@@ -49,7 +49,7 @@ async def _found_at(
     ctx: Sweep[Zone], hostname: str, entry: Entry, leases: list[Lease]
 ) -> AsyncIterator[Found]:
     """There may be several owners: an adoption can stop halfway, and a late call can land."""
-    zone = ctx.backend
+    zone, exits = ctx.backend, Exits()
     holds: defaultdict[Owner, list[Hold]] = defaultdict(list)
     # Pools may share a zone, and each reports its own names.
     if entry.mark and (leases or any(zone.gave(at, entry) for at in entry.indexed_addresses)):

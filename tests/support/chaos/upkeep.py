@@ -4,8 +4,8 @@ import base64
 import io
 import time
 
-from backup_operator.archive import Contents
-from backup_operator.restore import manifests
+from backup_operator.backend.archive import Contents
+from backup_operator.extras.restore import manifests
 from support.backup import pack
 from support.chaos.stories import Stories, describe, is_ready, reason
 from support.database import password_works

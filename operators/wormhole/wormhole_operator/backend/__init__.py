@@ -1,0 +1,1 @@
+"""The client for a DNS zone, its probe, and the Leases by which addresses are given out."""
