@@ -15,8 +15,10 @@ from support import ROOT
 
 pytestmark = pytest.mark.slow
 
+CLEANED = "result=released|Handler 'drop' succeeded"
 
-@pytest.mark.parametrize("recipe", ["service-dns", "ec2-volumes", "from-kopf"])
+
+@pytest.mark.parametrize("recipe", ["service-dns", "ec2-volumes", "from-kopf", "plain-kopf"])
 def test_the_commands_work(recipe, tmp_path):
     [script] = re.findall(
         "(?s)```sh\n(.*?)```", (ROOT / f"examples/{recipe}/README.md").read_text()
@@ -31,7 +33,7 @@ def test_the_commands_work(recipe, tmp_path):
     try:
         assert shell.wait() == 0
         # The operator, which may still be stopping, logs this after the object has gone.
-        eventually(lambda: "result=released" in (tmp_path / "output").read_text())
+        eventually(lambda: re.search(CLEANED, (tmp_path / "output").read_text()))
     finally:
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)

@@ -14,7 +14,6 @@ import pytest
 import finalizers
 from finalizers import lifecycle
 from support import signatures
-from support.database import log_in, manifest, present, unique
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -81,22 +80,8 @@ def test_the_walk_through_a_deletion_names_and_quotes_the_real_code():
     assert textwrap.indent(quoted, " " * 8) in inspect.getsource(lifecycle)
 
 
-@pytest.mark.slow
-def test_the_readmes_operator_works(sandbox, cluster, namespace, postgres, tmp_path, monkeypatch):
-    [code] = blocks("README.md", "python")
-    (tmp_path / "readme.py").write_text(code)
-    monkeypatch.syspath_prepend(tmp_path)
-    sandbox.install("database-operator")
-    sandbox.kill("database-operator")
-    operator = sandbox.add_operator("readme:controller", "readme", {"PYTHONPATH": str(tmp_path)})
-    try:
-        obj = cluster.wait_ready(cluster.create(manifest(namespace, unique())))
-        log_in(cluster, obj).close()
-        cluster.delete(obj)
-        cluster.wait_gone(obj)
-    finally:
-        sandbox.remove(operator)
-    assert present(postgres, obj["spec"]["name"]) == set()
+def test_the_readmes_operator_is_the_recipe_that_examples_tests_runs():
+    assert blocks("README.md", "python") == [(ROOT / "examples/plain-kopf/ledgers.py").read_text()]
 
 
 def test_every_make_target_in_the_docs_is_in_make_help():

@@ -23,6 +23,7 @@ from finalizers.api.models import (
 from finalizers.api.settings import Settings
 from finalizers.command.cli import command_line, run_in_kopf
 from finalizers.external import External, Hold, Observed, Ours, ensure, if_ours, remove
+from finalizers.finalizer import Finalizer
 from finalizers.install import manifests
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.kube.models import Model
@@ -46,6 +47,7 @@ __all__ = [
     "CrossNamespaceChildren",
     "Duration",
     "External",
+    "Finalizer",
     "Found",
     "Group",
     "Hold",

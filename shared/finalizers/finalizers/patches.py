@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Collection
 
-from finalizers.kube.client import ApiError, Body, Client, Resource
+from finalizers.kube.client import Body, Client, Resource
+from finalizers.kube.edits import patch_until_stored
 from finalizers.names import check_name
-
-_ATTEMPTS = 10
 
 
 def finalizers_of(body: Body) -> list[str]:
@@ -69,25 +68,17 @@ async def _rewrite(
     client: Client, resource: Resource, body: Body, edit: Callable[[Body], list[str]], *tests: Body
 ) -> Body | None:
     """Replace the list only if it is still the one that we read; otherwise read and edit again."""
-    for _ in range(_ATTEMPTS):
-        wanted = edit(body)
-        if wanted == finalizers_of(body):
-            return body
+
+    def operations(current: Body) -> list[Body]:
+        found, wanted = finalizers_of(current), edit(current)
+        if wanted == found:
+            return []
         # Without the test we would erase a finalizer that was added since our read, or bring
         # back one that was removed. The API server takes null to mean "there is no list".
-        operations: list[Body] = [
-            {"op": "test", "path": "/metadata/finalizers", "value": finalizers_of(body) or None},
+        return [
+            *tests,
+            {"op": "test", "path": "/metadata/finalizers", "value": found or None},
             {"op": "add", "path": "/metadata/finalizers", "value": wanted},
         ]
-        try:
-            return await client.patch(resource, body, [*tests, *operations])
-        except ApiError as error:
-            if error.status not in (409, 422):
-                raise
-            live = await client.reread(resource, body)
-            if live is None:
-                return None
-            if live["metadata"]["resourceVersion"] == body["metadata"].get("resourceVersion"):
-                raise  # Nothing has changed, so this was no race.
-            body = live
-    raise ApiError(409, "Conflict", f"the finalizers changed {_ATTEMPTS} times under our write")
+
+    return await patch_until_stored(client, resource, body, operations)

@@ -1,10 +1,11 @@
 """Which kinds the API server serves, from aggregated discovery (Kubernetes 1.27 and later)."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from finalizers.kube.client import ApiError, Body, Client, Resource
+from finalizers.kube.client import CRDS, ApiError, Body, Client, Resource
 
 PATHS = ("/api", "/apis")
 """The core group, then all the others."""
@@ -13,6 +14,7 @@ ACCEPT = (
     "application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,"
     "application/json"
 )
+_DISCOVERY_LAG_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,20 @@ class Discovery:
 async def discover(client: Client) -> Discovery:
     """Two requests, however many groups there are."""
     return Discovery.parse([await client.request("GET", path, accept=ACCEPT) for path in PATHS])
+
+
+async def crd_is_being_deleted(client: Client, kind: Resource) -> bool:
+    """False for a built-in kind. It lists, because kopf's usual role may not get a CRD."""
+    try:
+        crds = client.list(CRDS, fields=f"metadata.name={kind.name}", metadata_only=True)
+        return any(["deletionTimestamp" in crd["metadata"] async for crd in crds])
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    # Anyone may read discovery. There the kind loses this verb, a moment after the CRD's deletion.
+    await asyncio.sleep(_DISCOVERY_LAG_SECONDS)
+    served = (await client.request("GET", kind.path().rpartition("/")[0]))["resources"]
+    return not any(each["name"] == kind.plural and "patch" in each["verbs"] for each in served)
 
 
 def _served_kind(api_version: str, entry: Body) -> ServedKind:

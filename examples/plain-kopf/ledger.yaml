@@ -1,0 +1,3 @@
+apiVersion: acme.example.com/v1
+kind: Ledger
+metadata: {name: orders}
