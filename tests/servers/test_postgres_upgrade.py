@@ -12,7 +12,16 @@ from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.postgres import OPERATOR, SUPERUSER
 from finalizer_tools.testing import eventually
-from support.database import credentials, fill, has_rows, log_in, manifest, present, secret_of
+from support.database import (
+    credentials,
+    fill,
+    has_rows,
+    log_in,
+    manifest,
+    present,
+    secret_of,
+    statement_in,
+)
 
 
 @pytest.fixture
@@ -102,6 +111,6 @@ def test_new_older_and_retained_databases_can_be_repaired_and_deleted_afterwards
     stuck = cluster.wait(missed, lambda now: now["status"]["cleanup"]["advice"])
     with closing(sandbox.connect()) as postgres:
         assert postgres.info.server_version // 10000 == 18
-        postgres.execute(stuck["status"]["cleanup"]["advice"].removeprefix("as a superuser, run "))
+        postgres.execute(statement_in(stuck["status"]["cleanup"]["advice"]))
         cluster.wait_gone(missed)
         assert not any(present(postgres, n) for n in ("older", "fresh", "retained", "missed"))

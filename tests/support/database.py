@@ -43,6 +43,12 @@ def log_in(cluster, obj):
     return psycopg.connect(credentials(cluster, obj)["uri"], autocommit=True, gssencmode="disable")
 
 
+def as_admin(sandbox, dbname):
+    """With the operator's own login, which is no superuser."""
+    login = sandbox.backend("postgres")[1]
+    return sandbox.connect(user=login["username"], password=login["password"], dbname=dbname)
+
+
 def password_works(sandbox, name, password):
     """`sandbox` may be an `Installation` too."""
     try:
@@ -75,6 +81,10 @@ def blocked(reason, function, *args):
         function(*args)
     assert caught.value.reason == reason, caught.value.message
     return caught.value
+
+
+def statement_in(advice):
+    return advice.rpartition(" run ")[2]
 
 
 def new_owner():
@@ -132,7 +142,7 @@ class Admin:
     def clean(self, owned):
         """The calls of the finalize steps. The client must refuse what is not the owner's."""
         try:
-            for step in (self.end_sessions, self.drop_database, self.drop_role):
+            for step in (self.check_droppable, self.shut_out, self.drop_database, self.drop_role):
                 step(owned.name, owned.owner)
         except Blocked as refusal:
             if refusal.reason != "Conflict":

@@ -44,6 +44,10 @@ class TenantRole(OnServer):
     async def update(self, ctx: Ctx, ours: Ours[Tenant]) -> None:
         ctx.memo[Tenant] = ours.state  # So that the next step need not ask the server again.
 
+    async def suspend(self, ctx: Ctx, ours: Ours[Tenant]) -> None:
+        """An adopter's `issue-credentials` lets it in again, in one step with a new password."""
+        await ctx.backend.shut_out(ours.state.name, ours.mark)
+
     async def delete(self, ctx: Ctx, ours: Ours[Tenant]) -> None:
         await ctx.backend.drop_role(ours.state.name, ours.mark)
 
@@ -85,7 +89,9 @@ class TenantDatabase(OnServer):
 
 async def end_sessions(ctx: Ctx, role: Ours[Tenant]) -> None:
     """Stop the role from logging in, and end its sessions on every database."""
-    await ctx.backend.end_sessions(role.state.name, role.mark)
+    # Look first, so that the tenant can still log in to clear a blocker.
+    await ctx.backend.check_droppable(role.state.name, role.mark)
+    await ctx.backend.shut_out(role.state.name, role.mark)
 
 
 async def _inspect(ctx: Ctx) -> Tenant:

@@ -1,6 +1,7 @@
 """Whatever a tenant or its neighbours did, cleanup finishes or names what is in its way."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -11,7 +12,16 @@ import pytest
 
 from finalizer_tools.sandbox import programs
 from finalizer_tools.testing import eventually
-from support.database import OwnedDatabase, blocked, fill, has_rows, new_owner, present, unique
+from support.database import (
+    OwnedDatabase,
+    as_admin,
+    blocked,
+    fill,
+    has_rows,
+    new_owner,
+    present,
+    unique,
+)
 
 BOTH = {"role", "database"}
 
@@ -125,9 +135,11 @@ def test_what_the_role_owns_in_another_database_survives(admin, owned, sandbox, 
     with sandbox.connect(dbname=other) as connection:
         fill(connection)
         connection.execute(f"ALTER TABLE orders OWNER TO {owned.name}")
+        connection.execute(f"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO {owned.name}")
         error = blocked("RoleInUse", admin.clean, owned)
         assert f'owns something in database "{other}"' in error.message
-        connection.execute(f"REASSIGN OWNED BY {owned.name} TO postgres")
+        reassign, drop = re.findall(r'[A-Z]+ OWNED BY "\w+"', error.advice)
+        connection.execute(f"{reassign} TO postgres; {drop}")
         admin.clean(owned)
         assert has_rows(connection)
     assert present(postgres, owned.name) == set()
@@ -196,12 +208,43 @@ def test_a_superusers_session_is_named_and_lives_on(admin, owned, sandbox, postg
     assert present(postgres, owned.name) == set()
 
 
+def test_a_monitor_whose_session_is_closed_cannot_come_back(
+    admin, owned, sandbox, postgres, new_login
+):
+    monitor = new_login("IN ROLE pg_monitor")
+    postgres.execute(f"GRANT CONNECT ON DATABASE {owned.name} TO {monitor['username']}")
+    login = {"user": monitor["username"], "password": monitor["password"], "dbname": owned.name}
+    with sandbox.connect(**login):
+        assert monitor["username"] in blocked("ForeignSession", admin.clean, owned).message
+
+    with pytest.raises(psycopg.OperationalError, match="not currently accepting connections"):
+        sandbox.connect(**login)
+    eventually(lambda: not sessions_in(postgres, owned.name))
+    admin.clean(owned)
+    assert present(postgres, owned.name) == set()
+
+
+def test_a_closed_database_is_opened_for_a_remedy_inside_it(admin, owned, sandbox, postgres):
+    with sandbox.connect(dbname=owned.name) as visitor:
+        blocked("ForeignSession", admin.clean, owned)
+        visitor.execute(f"SET ROLE {owned.name}")
+        visitor.execute(f"BEGIN; PREPARE TRANSACTION '{owned.name}'")
+    blocked("PreparedTransaction", admin.clean, owned)
+
+    with as_admin(sandbox, owned.name) as it:
+        it.execute(f"SET ROLE {owned.name}")
+        it.execute(f"ROLLBACK PREPARED '{owned.name}'")
+    eventually(lambda: not sessions_in(postgres, owned.name))
+    admin.clean(owned)
+    assert present(postgres, owned.name) == set()
+
+
 def test_cleanup_waits_for_a_session_that_does_not_end(admin, owned, postgres, monkeypatch):
     with closing(owned.connect("postgres")) as stuck, monkeypatch.context() as patch:
         patch.setattr("database_operator.backend.terminate.SESSION_END_SECONDS", 0.2)
         os.kill(stuck.info.backend_pid, signal.SIGSTOP)
         try:
-            blocked("StillPresent", admin.end_sessions, owned.name, owned.owner)
+            blocked("StillPresent", admin.shut_out, owned.name, owned.owner)
         finally:
             os.kill(stuck.info.backend_pid, signal.SIGCONT)
     admin.clean(owned)
@@ -224,7 +267,7 @@ def test_an_interrupted_drop_is_finished(admin, owned, postgres):
 
 
 def test_another_client_finishes_once_the_database_is_dropped(admin, new_admin, owned, postgres):
-    admin.end_sessions(owned.name, owned.owner)
+    admin.shut_out(owned.name, owned.owner)
     admin.drop_database(owned.name, owned.owner)
     assert present(postgres, owned.name) == {"role"}
     new_admin().clean(owned)

@@ -10,7 +10,7 @@ import pytest
 from database_operator.backend.postgres import Postgres
 from finalizer_tools.sandbox import pki
 from finalizer_tools.testing import eventually
-from support.database import OwnedDatabase, blocked, new_owner, present, unique
+from support.database import OwnedDatabase, blocked, new_owner, present, statement_in, unique
 from support.relay import POSTGRES, Late, Relay
 
 
@@ -98,10 +98,16 @@ def test_any_other_refusal_is_passed_on_with_its_code(admin):
     assert error.message == 'role name "pg_mine" is reserved (SQLSTATE 42939)'
 
 
-def test_missing_rights_are_named(new_admin, new_login):
-    admin = new_admin(new_login("CREATEDB"))
-    assert "lacks CREATEROLE" in blocked("PermissionDenied", admin.check).message
-    blocked("PermissionDenied", admin.create_role, unique(), new_owner())
+def test_missing_rights_are_named_and_need_no_superuser_to_grant(new_admin, new_login, sandbox):
+    first, weak = new_login(), {"username": unique("login"), "password": "weak"}
+    with sandbox.connect(user=first["username"], password=first["password"]) as connection:
+        connection.execute(f"CREATE ROLE {weak['username']} LOGIN CREATEDB PASSWORD 'weak'")
+        admin = new_admin(weak)
+        refusal = blocked("PermissionDenied", admin.check)
+        assert "lacks CREATEROLE" in refusal.message
+        blocked("PermissionDenied", admin.create_role, unique(), new_owner())
+        connection.execute(statement_in(refusal.advice))
+    admin.check()
 
 
 @pytest.mark.parametrize("rights", ["SUPERUSER", "CREATEDB CREATEROLE NOINHERIT"])
@@ -113,16 +119,23 @@ def test_other_kinds_of_admin_work_or_are_told_why_not(new_admin, new_login, pos
     admin.check()
     owned = admin.provision()
     with owned.connect():
-        admin.end_sessions(owned.name, owned.owner)
+        admin.shut_out(owned.name, owned.owner)
     admin.clean(owned)
     assert present(postgres, owned.name) == set()
 
 
-def test_a_new_admin_login_is_told_the_grant_that_it_needs(new_admin, new_login, owned, postgres):
+def follow(advice, sandbox, login):
+    """As on a hosted server: with the login that the advice names, which is no superuser."""
+    assert login["username"] in advice
+    with sandbox.connect(user=login["username"], password=login["password"]) as connection:
+        connection.execute(statement_in(advice))
+
+
+def test_a_new_admin_login_is_told_the_grant_that_it_needs(new_admin, new_login, sandbox, postgres):
+    owned = new_admin(first := new_login()).provision()
     successor = new_admin(new_login())
     if postgres.info.server_version >= 160000:  # Before that, CREATEROLE covered every role.
-        advice = blocked("PermissionDenied", successor.clean, owned).advice
-        postgres.execute(advice.removeprefix("as a superuser, run "))
+        follow(blocked("PermissionDenied", successor.clean, owned).advice, sandbox, first)
     successor.clean(owned)
     assert present(postgres, owned.name) == set()
 
@@ -152,6 +165,13 @@ def test_a_login_that_stopped_working_is_noticed_and_restored(admin, owned, post
     eventually(lambda: not admin.password_works(owned.name, owned.password))
     admin.set_password(owned.name, owned.password, owned.owner)
     assert admin.password_works(owned.name, owned.password)
+
+
+@pytest.mark.parametrize("limited", ["ROLE", "DATABASE"])
+def test_a_connection_limit_is_not_taken_for_a_wrong_password(admin, owned, postgres, limited):
+    postgres.execute(f"ALTER {limited} {owned.name} CONNECTION LIMIT 0")
+    assert admin.password_works(owned.name, owned.password)
+    assert not admin.password_works(owned.name, "another password")
 
 
 def test_a_login_is_not_tried_again_while_no_role_changes(admin, owned, monkeypatch):
@@ -219,15 +239,14 @@ def test_a_cancelled_call_ends_without_waiting_for_the_server(relay, new_admin):
 
 
 def test_a_statement_of_an_earlier_admin_login_holds_up_the_cleanup_until_it_has_gone(
-    relay, new_admin, new_login, postgres
+    relay, new_admin, new_login, sandbox, postgres
 ):
-    earlier, late = new_admin(new_login(), port=relay.port, sslMode="disable"), Late()
+    earlier, late = new_admin(first := new_login(), port=relay.port, sslMode="disable"), Late()
     relay.on_write = lambda request: late
     owned, admin = OwnedDatabase(unique(), new_owner()), new_admin(new_login())
     blocked("BackendUnreachable", earlier.create_role, owned.name, owned.owner)
 
-    advice = blocked("ForeignSession", admin.clean, owned).advice
-    postgres.execute(advice.removeprefix("as a superuser, run "))
+    follow(blocked("ForeignSession", admin.clean, owned).advice, sandbox, first)
 
     admin.clean(owned)
     assert not late.deliver()

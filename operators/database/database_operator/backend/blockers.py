@@ -44,7 +44,10 @@ async def check_prepared(session: Session, role: str, database: str | None) -> N
     ):
         gid, place = map(quoted, prepared[0])
         message = f"the prepared transaction {gid} is waiting in database {place}"
-        advice = f"run COMMIT PREPARED or ROLLBACK PREPARED in that database, {RETAIN}"
+        advice = (
+            "in that database, run COMMIT PREPARED or ROLLBACK PREPARED as the transaction's "
+            f"owner (the admin login may SET ROLE to a tenant), {RETAIN}"
+        )
         raise Blocked("PreparedTransaction", message, advice)
 
 
@@ -56,15 +59,19 @@ async def check_visitors(session: Session, name: str) -> None:
     ):
         visitor = quoted(visitors[0].usename)
         message = f"database {quoted(name)} has a session of {visitor} that the admin may not end"
-        raise Blocked("ForeignSession", message, f"close that session, {RETAIN}")
+        advice = f"close that session, which cannot come back: no new one is let in; {RETAIN}"
+        raise Blocked("ForeignSession", message, advice)
 
 
 async def check_dependents(session: Session, name: str) -> None:
     """DROP OWNED would clear these, by destroying data in databases that are not ours."""
     if uses := await uses_of_role(session, name):
+        role = Identifier(name).as_string()
+        # REASSIGN OWNED alone would leave grants and default privileges.
         advice = (
-            f"in each such database, run REASSIGN OWNED BY {Identifier(name).as_string()} TO that "
-            f"database's owner, and REVOKE the rest (DROP OWNED would destroy data), {RETAIN}"
+            f"in each such database, run REASSIGN OWNED BY {role} TO that database's owner, and "
+            f"only once that has succeeded DROP OWNED BY {role}, which then removes no data, "
+            f"{RETAIN}"
         )
         raise Blocked("RoleInUse", f"role {quoted(name)} {uses}", advice)
 

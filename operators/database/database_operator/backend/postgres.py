@@ -48,7 +48,10 @@ class Postgres:
         missing = " ".join(right for right, has in needs.items() if not has)
         if missing and not admin.rolsuper:
             role = Identifier(admin.rolname).as_string()
-            advice = f"as a superuser, run ALTER ROLE {role} {missing}"
+            advice = (
+                "as a role that has those itself and may change this one, such as a hosted "
+                f"server's first user, run ALTER ROLE {role} {missing}"
+            )
             raise Blocked("PermissionDenied", f"the admin login {role} lacks {missing}", advice)
 
     async def probe(self) -> None:
@@ -163,11 +166,13 @@ class Postgres:
                     await schema.let_in(tenant, self._sessions, name, terminate.label(name, owner))
         self._can_create_tables.add(owner.uid)
 
-    async def end_sessions(self, name: str, owner: Owner) -> None:
-        """Shut our role out of every database on the server."""
+    async def check_droppable(self, name: str, owner: Owner) -> None:
         async with self._changing(name, owner) as (session, tenant):
-            # Look first, so that the tenant can still log in to clear a blocker, or to retain.
             await _check_droppable(session, tenant)
+
+    async def shut_out(self, name: str, owner: Owner) -> None:
+        """Turn the role's login off, and end its sessions. `set_password` turns it on again."""
+        async with self._changing(name, owner) as (session, _):
             # An open transaction of the tenant's can hold the row that ALTER ROLE needs.
             await session.run(
                 """SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = {name};
@@ -184,10 +189,13 @@ class Postgres:
             it = Identifier(name)
             if tenant.template:
                 await session.run("ALTER DATABASE {it} IS_TEMPLATE false", it=it)
+            if not tenant.half_dropped:
+                # Or a monitor that reconnects at once would be back before each try.
+                await session.run("ALTER DATABASE {it} ALLOW_CONNECTIONS false", it=it)
             try:
                 await _drop_database(session, name)
             except (errors.ObjectInUse, errors.InsufficientPrivilege):
-                await _check_droppable(session, tenant)
+                await _check_droppable(session, await inspect(session, name))
                 await blockers.check_visitors(session, name)
                 raise
 
@@ -240,7 +248,12 @@ async def _drop_database(session: Session, name: str) -> None:
 
 
 async def _check_droppable(session: Session, tenant: Tenant) -> None:
-    if tenant.owns_database:
-        await blockers.check_replication(session, tenant.name)
     database = tenant.name if tenant.owns_database else None
-    await blockers.check_prepared(session, tenant.name, database)
+    try:
+        if database:
+            await blockers.check_replication(session, database)
+        await blockers.check_prepared(session, tenant.name, database)
+    except Blocked:
+        if database and not (tenant.open or tenant.half_dropped):  # The remedy is run in there.
+            await session.run("ALTER DATABASE {it} ALLOW_CONNECTIONS true", it=Identifier(database))
+        raise

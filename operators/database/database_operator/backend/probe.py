@@ -16,13 +16,17 @@ from finalizers import Blocked
 
 async def run(session: Session, address: str) -> None:
     (server,) = await session.run(
-        """SELECT pg_backend_pid() AS pid, datistemplate AS may_copy
+        """SELECT pg_backend_pid() AS pid, datistemplate AS may_copy,
+                  pg_get_userbyid(datdba) AS owner
            FROM pg_database WHERE datname = 'template0'"""
     )
     if server.pid != session.announced_pid:
         raise pooler(address, "the session is not the one that was opened")
     if not server.may_copy:
-        advice = "as a superuser, run ALTER DATABASE template0 IS_TEMPLATE true"
+        advice = (
+            f"as its owner {blockers.quoted(server.owner)}, or through a hosted server's support, "
+            "run ALTER DATABASE template0 IS_TEMPLATE true"
+        )
         raise Blocked("PermissionDenied", "template0 is not a template", advice)
 
     # If a statement fails, the session is closed, which rolls the transaction back too.

@@ -158,14 +158,17 @@ class Sessions:
             await connection.close()
 
     async def why_login_fails(self, name: str, password: str) -> str | None:
-        """None if that password gets the role `name` into the database `name`."""
+        """None if that password is accepted for the role `name` in the database `name`."""
         try:
             async with await self._connect(name, password, name) as connection:
                 asked = connection.pgconn.used_password
                 return None if asked else "the server asks for no password, so none can be tried"
         except psycopg.OperationalError as error:
             _check_answered(error, name)
-            return _cause(error)
+            # The server counts these limits only once it has accepted the password.
+            at_limit = re.search("too many connections for|connection slots", _cause(error))
+            accepted = at_limit and error.pgconn and error.pgconn.used_password
+            return None if accepted else _cause(error)
 
     async def close(self) -> None:
         self._closed = True
@@ -240,7 +243,7 @@ def _check_answered(error: psycopg.OperationalError, database: str) -> None:
     """
     cause = _cause(error)
     silence = "timeout expired|Connection refused|closed the connection|the database system is"
-    if re.search(silence, cause):
+    if re.search(f"{silence}|too many clients", cause):
         message = f'a login to database "{database}" got no answer: {cause}'
         advice = "see that the server is up and that database admits sessions; the login is retried"
         raise Blocked("LoginUnanswered", message, advice) from error

@@ -95,7 +95,13 @@ async def regain(session: Session, name: str) -> None:
 
 
 async def lacks_admin_option(session: Session, name: str) -> Blocked:
-    (admin,) = await session.run("SELECT quote_ident(current_user) AS name")
+    """A hosted server has no superuser for its customers, so this names a role that can help."""
+    (admin,) = await session.run(
+        """SELECT quote_ident(current_user) AS name, min(member::regrole::text) AS granter
+           FROM pg_auth_members WHERE admin_option AND pg_get_userbyid(roleid) = {name}""",
+        name=name,
+    )
+    granter = admin.granter or "a superuser, or through a hosted server's support"
     statement = f"GRANT {Identifier(name).as_string()} TO {admin.name} WITH ADMIN OPTION"
     message = f'the admin login {admin.name} lacks ADMIN OPTION on role "{name}"'
-    return Blocked("PermissionDenied", message, f"as a superuser, run {statement}")
+    return Blocked("PermissionDenied", message, f"as {granter}, run {statement}")

@@ -8,6 +8,7 @@ not do, because any tenant can take one.
 
 import asyncio
 import hashlib
+import json
 import time
 from typing import Any
 
@@ -43,11 +44,14 @@ async def earlier_writers(session: Session, owner: Owner, name: str | None = Non
         await _terminate(session, "the operator's earlier session", _WRITERS, **values)
     except errors.InsufficientPrivilege as error:
         for writer in await session.run(
-            f"SELECT pid FROM pg_stat_activity WHERE usename <> session_user AND {_WRITERS}",
+            f"SELECT * FROM pg_stat_activity WHERE usename <> session_user AND {_WRITERS}",
             **values,
         ):
             message = "a session of the operator's earlier admin login could still write"
-            advice = f"as a superuser, run SELECT pg_terminate_backend({writer.pid}, 5000)"
+            advice = (
+                f"as {json.dumps(writer.usename)} or a member of pg_signal_backend, "
+                f"run SELECT pg_terminate_backend({writer.pid}, 5000)"
+            )
             raise Blocked("ForeignSession", message, advice) from error
         raise
 

@@ -1,5 +1,8 @@
 """Which roles may be imported. The tenant gets the role's password, and with it all its rights."""
 
+from collections.abc import AsyncIterator, Iterator
+from typing import NamedTuple
+
 from psycopg.sql import Identifier
 
 from database_operator.backend import blockers
@@ -10,36 +13,33 @@ from database_operator.resources import LEAVE_IT
 from finalizers import Blocked
 
 
+class Obstacle(NamedTuple):
+    problem: str
+    remedy: str
+
+
 async def check(session: Session, name: str) -> None:
-    """Raise `Blocked` unless the role is nobody's, and has its database and no other right."""
+    """Raise `Blocked` unless the role is nobody's, and has its database and no other right.
+
+    Every obstacle is named at once: a hosted server's usual role has several.
+    """
     tenant = await inspect(session, name)
-    _check_comment(tenant)
-    await _check_powers(session, name)
-    _check_database(tenant)
-    if uses := await blockers.uses_of_role(session, name, apart_from=name):
-        raise _refusal(name, uses, "there, use REASSIGN OWNED or REVOKE")
-    if session.version >= 16 and not tenant.role_administered:
-        raise await lacks_admin_option(session, name)
+    found = [each async for each in _of_role(session, tenant)] + list(_of_database(tenant))
+    if found:
+        problems, remedies = zip(*found, strict=True)
+        message = f'role "{name}" cannot be imported, because it {"; it ".join(problems)}'
+        raise Blocked("Conflict", message, f"{'; '.join(remedies)}; or {LEAVE_IT}")
 
 
-def _check_comment(tenant: Tenant) -> None:
-    """Any comment may be a mark: a later release's, or another program's."""
-    if tenant.comment is not None:
-        clear = f"COMMENT ON ROLE {Identifier(tenant.name).as_string()} IS NULL"
-        problem = "has a comment, which may be another owner's mark"
-        raise _refusal(tenant.name, problem, f"if it is only a note, run {clear}")
-
-
-async def _check_powers(session: Session, name: str) -> None:
+async def _of_role(session: Session, tenant: Tenant) -> AsyncIterator[Obstacle]:
+    name, it = tenant.name, Identifier(tenant.name).as_string()
     for role in await session.run(
-        """SELECT *, rolname = current_user AS is_admin,
-                  (SELECT min(pg_get_userbyid(roleid)::text) FROM pg_auth_members
-                   WHERE member = pg_roles.oid) AS member_of
-           FROM pg_roles WHERE rolname = {name}""",
+        "SELECT *, rolname = current_user AS is_admin FROM pg_roles WHERE rolname = {name}",
         name=name,
     ):
         if role.is_admin:
-            raise _refusal(name, "is the operator's admin login", "use another role")
+            yield Obstacle("is the operator's admin login", "use another role")
+            return
         attributes = {
             "SUPERUSER": role.rolsuper,
             "CREATEROLE": role.rolcreaterole,
@@ -47,25 +47,38 @@ async def _check_powers(session: Session, name: str) -> None:
             "REPLICATION": role.rolreplication,
             "BYPASSRLS": role.rolbypassrls,
         }
-        if held := ", ".join(attribute for attribute, has in attributes.items() if has):
-            raise _refusal(name, f"has {held}", "if nothing needs that, remove it with ALTER ROLE")
-        if role.member_of:
-            problem = f"is a member of role {quoted(role.member_of)}"
-            raise _refusal(name, problem, "if nothing needs that, REVOKE it")
+        if held := [attribute for attribute, has in attributes.items() if has]:
+            remedy = f"if nothing needs that, run ALTER ROLE {it} NO{' NO'.join(held)}"
+            yield Obstacle(f"has {', '.join(held)}", remedy)
+    if rows := await session.run(
+        """SELECT DISTINCT pg_get_userbyid(roleid) AS name FROM pg_auth_members
+           WHERE pg_get_userbyid(member) = {name} ORDER BY 1""",
+        name=name,
+    ):
+        groups = ", ".join(Identifier(each.name).as_string() for each in rows)
+        problem = f"is a member of {', '.join(quoted(each.name) for each in rows)}"
+        yield Obstacle(problem, f"if nothing needs that, run REVOKE {groups} FROM {it}")
+    if tenant.comment is not None:  # It may be a later release's mark, or another program's.
+        remedy = f"if it is only a note, run COMMENT ON ROLE {it} IS NULL"
+        yield Obstacle("has a comment, which may be another owner's mark", remedy)
+    if uses := await blockers.uses_of_role(session, name, apart_from=name):
+        yield Obstacle(uses, "there, give what it owns to another role, and REVOKE the rest")
+    if session.version >= 16 and not tenant.role_administered:
+        remedy = (await lacks_admin_option(session, name)).advice
+        yield Obstacle("is not granted to the admin login with ADMIN OPTION", remedy)
 
 
-def _check_database(tenant: Tenant) -> None:
-    name, it = tenant.name, Identifier(tenant.name).as_string()
+def _of_database(tenant: Tenant) -> Iterator[Obstacle]:
+    it = Identifier(tenant.name).as_string()
     if not tenant.database_exists or tenant.half_dropped:
-        raise _refusal(name, "has no database of its name", "create or rename one for it")
-    if not tenant.owns_database:
-        remedy = f"if it should, run ALTER DATABASE {it} OWNER TO {it}"
-        raise _refusal(name, "does not own the database of its name", remedy)
+        yield Obstacle("has no database of its name", "create or rename one for it")
+    elif not tenant.owns_database:
+        # Whoever is no superuser can give a database only to a role that they are a member of.
+        remedy = (
+            f"if it should, as the database's owner run GRANT {it} TO CURRENT_USER; "
+            f"then run ALTER DATABASE {it} OWNER TO {it}"
+        )
+        yield Obstacle("does not own the database of its name", remedy)
     if tenant.template:
         remedy = f"if nobody copies it, run ALTER DATABASE {it} IS_TEMPLATE false"
-        raise _refusal(name, "owns a template", remedy)
-
-
-def _refusal(name: str, problem: str, remedy: str) -> Blocked:
-    message = f'role "{name}" cannot be imported, because it {problem}'
-    return Blocked("Conflict", message, f"{remedy}; or {LEAVE_IT}")
+        yield Obstacle("has the name of a template", remedy)

@@ -1,5 +1,7 @@
 """Importing a database that was made by hand."""
 
+import re
+
 import pytest
 
 from support.database import credentials, fill, has_rows, log_in, password_works, present, unique
@@ -114,3 +116,25 @@ def test_a_role_that_is_more_than_a_tenant_is_refused(
     remove(cluster, obj)
     assert password_works(sandbox, name, PASSWORD)
     assert present(postgres, name) == {"role", "database"}
+
+
+def test_a_hosted_servers_usual_role_is_told_all_that_it_must_give_up(
+    create, approve, cluster, sandbox, postgres, new_login
+):
+    """As on Cloud SQL, a user has two attributes and a group, and that group owns its database."""
+    first, name, group = new_login(), unique(), unique("provider")
+    with sandbox.connect(user=first["username"], password=first["password"]) as customer:
+        customer.execute(f"CREATE ROLE {group}; GRANT {group} TO CURRENT_USER")
+        customer.execute(f"CREATE ROLE {name} LOGIN CREATEDB CREATEROLE IN ROLE {group}")
+        customer.execute(f"CREATE DATABASE {name} OWNER {group}")
+        approve(obj := create(name))
+        wait_message(cluster, obj, "cannot be imported")
+        said = conditions(cluster.read(obj))["Ready"]["message"]
+        assert all(each in said for each in ("has CREATEROLE, CREATEDB", group, "does not own"))
+
+        for statement in re.findall(r" run ([^;]+)", said):
+            customer.execute(statement)
+
+    with log_in(cluster, cluster.wait_ready(obj)) as connection:
+        fill(connection)
+    remove(cluster, obj)
