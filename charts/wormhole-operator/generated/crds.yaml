@@ -314,9 +314,9 @@ items:
                       x-kubernetes-validations:
                       - {message: 'keys must be label keys, such as app', rule: 'self.all(key, key.matches(''^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?([.][a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$''))'}
                       description: Labels for each Service, by which a load balancer may select it.
-                    waitForAddress: {type: boolean, description: 'If true, a Wormhole is published and
-                        Ready only once the load balancer reports its address. One that reports another
-                        address is an error in any case.'}
+                    waitForAddress: {type: boolean, description: 'Unless this is false, a Wormhole is
+                        published and Ready only once the load balancer reports its address. One that
+                        reports another address is an error in any case.'}
                   type: object
                   default: {mode: ExternalIPs, annotation: ''}
                   description: How an address is given to a Service.
@@ -324,9 +324,9 @@ items:
                   - {message: the other fields have no use without the mode LoadBalancer, rule: self.mode
                       == 'LoadBalancer' || (self.annotation == '' && !has(self.loadBalancerClass) && !has(self.annotations)
                       && !has(self.labels) && !has(self.waitForAddress))}
-                  - {message: 'without an annotation, set waitForAddress: many load balancers ignore loadBalancerIP',
-                    rule: self.mode != 'LoadBalancer' || self.annotation != '' || (has(self.waitForAddress)
-                      && self.waitForAddress)}
+                  - {message: 'waitForAddress: false needs an annotation: many load balancers ignore loadBalancerIP',
+                    rule: self.mode != 'LoadBalancer' || self.annotation != '' || !has(self.waitForAddress)
+                      || self.waitForAddress}
                   - {message: 'is immutable: changing it would cut off every address in use', rule: self
                       == oldSelf}
               required: [secretName, ranges, zone, server]

@@ -84,10 +84,32 @@ def test_a_name_that_is_right_is_not_written_again(run, watched, name, published
 
 def test_stray_addresses_and_a_wrong_ttl_are_repaired(run, client, zone, name, published):
     zone.add(name, "A", "192.0.2.99", ttl=300)
-    zone.add(name, "AAAA", "2001:db8::99")
     run(client.point(name, run(client.read(name)), ADDRESS, OURS))
-    assert (zone.lookup(name, "A"), zone.lookup(name, "AAAA")) == ([ADDRESS], [])
+    assert zone.lookup(name, "A") == [ADDRESS]
     assert run(client.read(name)).ttl == client.pool.ttl
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_address_of_the_other_family_outlives_all_that_we_do(run, client, zone, name, version):
+    zone.add(f"_owner.{name}", "TXT", (SAMPLES / f"mark-v{version}.txt").read_text().strip())
+    zone.add(name, "A", "192.0.2.99")
+    zone.add(name, "AAAA", "2001:db8::99")
+    assert "AAAA" not in client.hold(name, run(client.read(name))).command
+
+    run(client.unpoint(name, run(client.read(name))))
+    assert zone.lookup(name, "A") == []
+    run(client.point(name, run(client.read(name)), ADDRESS, OURS))
+    assert zone.lookup(name, "A") == [ADDRESS]
+    run(client.withdraw(name, run(client.read(name))))
+
+    assert [each.value for each in at(zone, name)] == ["2001:db8::99"]
+
+
+def test_a_name_that_moves_to_the_other_family_loses_its_old_address(
+    run, client, zone, name, published
+):
+    run(client.point(name, published, "2001:db8::1", OURS))
+    assert (zone.lookup(name, "A"), zone.lookup(name, "AAAA")) == ([], ["2001:db8::1"])
 
 
 def test_nothing_is_deleted_if_the_mark_changes_after_the_read(
@@ -97,6 +119,7 @@ def test_nothing_is_deleted_if_the_mark_changes_after_the_read(
     zone.add(f"_owner.{name}", "TXT", THEIR_TEXT)
     before = at(zone, name)
     assert refusal(client.withdraw(name, published)).reason == "RecordChanged"
+    assert refusal(client.unpoint(name, published)).reason == "RecordChanged"
     assert refusal(client.point(name, published, "192.0.2.2", OURS)).reason == "RecordChanged"
     assert at(zone, name) == before
 

@@ -77,7 +77,7 @@ def test_whatever_is_removed_by_hand_comes_back_at_the_same_address(user, cluste
 
 
 def test_a_pass_over_a_healthy_wormhole_writes_nothing(user, cluster, dns):
-    attach = {"mode": "LoadBalancer", "annotation": "example.com/address"}
+    attach = {"mode": "LoadBalancer", "annotation": "example.com/address", "waitForAddress": False}
     there = user.consenting()
     wormhole = user.open(pool=user.pool(attach=attach), exits=[there])
     service = user.service()
@@ -179,8 +179,9 @@ def test_what_never_made_anything_in_a_mistyped_zone_can_be_deleted(user, cluste
 
 
 @pytest.mark.slow
-def test_a_record_that_is_put_right_is_an_event(user, cluster, dns):
+def test_a_repair_is_an_event_that_names_what_it_removed(user, cluster, dns):
     wormhole = user.open()
     dns.add(wormhole["status"]["fqdn"], "A", "192.0.2.1")
     eventually(lambda: events(cluster, wormhole) == ["Repaired"])
     assert dns.lookup(wormhole["status"]["fqdn"], "A") == [wormhole["status"]["address"]]
+    assert "(removed: 192.0.2.1)" in cluster.list("Event", user.namespace)[0]["message"]

@@ -21,7 +21,7 @@ def report(cluster, service, *ingress):
 
 def test_a_name_is_published_only_once_the_load_balancer_has_its_address(user, cluster, dns):
     more = {"annotations": {"example.com/internal": "true"}, "labels": {"pool": "blue"}}
-    attach = ASKING | more | {"loadBalancerClass": "example.com/l2", "waitForAddress": True}
+    attach = ASKING | more | {"loadBalancerClass": "example.com/l2"}
     wormhole = cluster.wait_reason(user.create(pool=user.pool(attach=attach)), "AddressPending")
     service, address = user.service(), wormhole["status"]["address"]
     wanted = more["annotations"] | {"example.com/address": address}
@@ -43,7 +43,7 @@ def test_a_name_is_published_only_once_the_load_balancer_has_its_address(user, c
 def test_without_an_annotation_the_address_goes_in_the_spec_and_a_waiting_object_can_go(
     user, cluster, dns
 ):
-    pool = user.pool(attach={"mode": "LoadBalancer", "waitForAddress": True})
+    pool = user.pool(attach={"mode": "LoadBalancer"})
     wormhole = cluster.wait_reason(user.create(pool=pool), "AddressPending")
     assert user.service()["spec"]["loadBalancerIP"] == wormhole["status"]["address"]
 
@@ -52,7 +52,7 @@ def test_without_an_annotation_the_address_goes_in_the_spec_and_a_waiting_object
 
 
 def test_a_pool_that_does_not_wait_is_ready_until_another_address_is_reported(user, cluster):
-    wormhole = user.open(pool=user.pool(attach=ASKING))
+    wormhole = user.open(pool=user.pool(attach=ASKING | {"waitForAddress": False}))
 
     report(cluster, user.service(), {"ip": "203.0.113.9"})
 
@@ -63,7 +63,7 @@ def test_a_pool_that_does_not_wait_is_ready_until_another_address_is_reported(us
 def test_a_load_balancer_that_reports_a_name_is_judged_by_what_that_resolves_to(address):
     status = {"loadBalancer": {"ingress": [{"hostname": "localhost"}]}}
     service = {"metadata": {"name": "shop"}, "status": status}
-    confirming = attachment.confirm(Attach(**ASKING, waitForAddress=True), address, service)
+    confirming = attachment.confirm(Attach(**ASKING), address, service)
 
     if address == "127.0.0.1":
         assert asyncio.run(confirming) is None

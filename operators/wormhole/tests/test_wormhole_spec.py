@@ -60,7 +60,7 @@ def test_a_name_that_no_service_could_have_is_refused(user, name):
         ("zone", "two..dots"),
         ("server", "127.0.0.1:53"),
         ("ttl", 0),
-        ("attach", {"mode": "LoadBalancer"}),
+        ("attach", {"mode": "LoadBalancer", "waitForAddress": False}),
         ("attach", {"annotation": "example.com/address"}),
         ("attach", {"waitForAddress": True}),
         ("attach", {"mode": "LoadBalancer", "waitForAddress": True, "labels": {"a b": "c"}}),

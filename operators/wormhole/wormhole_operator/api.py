@@ -140,8 +140,8 @@ class Attach(Model):
     labels: Annotated[dict[str, LabelValue], _FEW, _KEYS] | None = _UNSET
     """Labels for each Service, by which a load balancer may select it."""
     wait_for_address: bool | None = _UNSET
-    """If true, a Wormhole is published and Ready only once the load balancer reports its address.
-    One that reports another address is an error in any case."""
+    """Unless this is false, a Wormhole is published and Ready only once the load balancer reports
+    its address. One that reports another address is an error in any case."""
 
 
 Range = Annotated[
@@ -193,8 +193,8 @@ class WormholePoolSpec(BackendSpec):
         ),
         Rule(
             "self.mode != 'LoadBalancer' || self.annotation != ''"
-            " || (has(self.waitForAddress) && self.waitForAddress)",
-            "without an annotation, set waitForAddress: many load balancers ignore loadBalancerIP",
+            " || !has(self.waitForAddress) || self.waitForAddress",
+            "waitForAddress: false needs an annotation: many load balancers ignore loadBalancerIP",
         ),
         Rule("self == oldSelf", "is immutable: changing it would cut off every address in use"),
     ] = Attach()

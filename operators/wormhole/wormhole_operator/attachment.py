@@ -30,7 +30,8 @@ async def confirm(attach: Attach, address: str, service: Body) -> Wait | None:
     """Compare the address with what the load balancer reports. It may have ignored the request."""
     ingress = service.get("status", {}).get("loadBalancer", {}).get("ingress", ())
     given = {each["ip"] for each in ingress if each.get("ip")}
-    if attach.wait_for_address and not given:  # Amazon's report only a name.
+    waits = attach.wait_for_address is not False
+    if waits and not given:  # Amazon's report only a name.
         for hostname in filter(None, (each.get("hostname") for each in ingress)):
             given |= await _resolve(hostname)
     if ip_address(address) in map(ip_address, given):
@@ -43,7 +44,7 @@ async def confirm(attach: Attach, address: str, service: Body) -> Wait | None:
             "see the Service's Events, and let the load balancer give out the pool's ranges; if it "
             "does not read the pool's annotation, create this object again in a pool that fits",
         )
-    if not attach.wait_for_address:
+    if not waits:
         return None
     message = (
         f"no load balancer has given {named} the address {address} yet; its Events may say why"

@@ -60,6 +60,7 @@ controller = Controller(
         Permission(CONFIGMAPS, ("get", "create", "update", "delete")),
     ],
     settings=WormholeSettings,
+    keeps_data=False,
 )
 
 cli = command_line(controller)

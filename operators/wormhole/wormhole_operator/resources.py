@@ -113,9 +113,14 @@ class DnsName(External[Ctx, Entry]):
         entry = await ctx.backend.point(fqdn(ctx), ours.state, leased_address(ctx), ours.mark)
         ctx.object.status.fqdn = fqdn(ctx)
         if entry != ours.state:
-            ctx.repaired(self.describe(ctx))
+            removed = ", ".join(sorted(set(ours.state.addresses) - set(entry.addresses)))
+            ctx.repaired(self.describe(ctx) + (f" (removed: {removed})" if removed else ""))
         if entry.claim != ours.state.claim:
             ctx.again_in(0)  # The command in `status.holds` quotes the mark, which has changed.
+
+    async def suspend(self, ctx: Ctx, ours: Ours[Entry]) -> None:
+        """The name stops resolving. Its mark and the Lease keep it and its address for an undo."""
+        await ctx.backend.unpoint(fqdn(ctx), ours.state)
 
     async def delete(self, ctx: Ctx, ours: Ours[Entry]) -> None:
         # A time that was stamped before the name came back proves nothing.

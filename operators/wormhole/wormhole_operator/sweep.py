@@ -59,7 +59,7 @@ async def _found_at(
     spec = WormholeSpec(pool=ctx.backend_name, hostname=hostname, selector={}, ports=[])
     for mark, listed in holds.items():
         chosen = {namespace for lease in leases for namespace in lease.terms.exits}
-        # Exits are opened only after the name resolves, so a bare claim needs no search.
-        if any(lease.terms.version == 1 for lease in leases) or (entry.addresses and not leases):
+        # Only a Lease of version 2 says where the exits are.
+        if any(lease.terms.version == 1 for lease in leases) or not leases:
             chosen |= await exits.search(ctx.client, mark)
         yield Found(mark, spec, listed + await exits.holds_of(ctx.client, mark, chosen))

@@ -10,7 +10,7 @@ the mark alone, and the second, which requires that mark, adds the address.
 import json
 import secrets
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from ipaddress import ip_address, ip_network
 from typing import Literal
@@ -33,8 +33,6 @@ from wormhole_operator.backend.dns_client import (
 from wormhole_operator.backend.dns_index import IndexEntry, hostnames_at, index_name, text_record
 from wormhole_operator.backend.dns_probe import Probe
 
-_ADDRESS_TYPES = ("A", "AAAA")
-
 
 class Claim(Model):
     """What a name's mark says besides its owner. A mark of version 1 has no claim."""
@@ -48,7 +46,11 @@ class Claim(Model):
 
 @dataclass(frozen=True)
 class Entry:
-    """A name that is in use. Its addresses are read only if it has a mark, or for an import."""
+    """A name that is in use. Its addresses are read only if it has a mark, or for an import.
+
+    With a mark, they are those of the type that we write there. An AAAA record beside our A
+    record is someone else's.
+    """
 
     mark: Owner | None = None
     claim: Claim | None = None
@@ -105,12 +107,15 @@ class Zone:
             raise Blocked("AmbiguousMark", message, "delete the TXT records that are wrong")
         if not marks:
             return await self._read_unmarked(name, texts)
-        return Entry(_owner_in(marks[0]), _claim_in(marks[0]), *await self._resolve(name), texts)
+        claim = _claim_in(marks[0])
+        # A mark of version 1 does not say which address it is for.
+        types = _types_of([claim.address] if claim else self.pool.ranges)
+        return Entry(_owner_in(marks[0]), claim, *await self._resolve(name, types), texts)
 
     async def read_for_import(self, name: str) -> Entry:
         """An unmarked name with its addresses, for `point`. Raises unless it may be imported."""
         if await self.client.send(self._importing(name)):
-            addresses, ttl = await self._resolve(name)
+            addresses, ttl = await self._resolve(name, ["A", "AAAA"])
             if addresses:
                 return Entry(addresses=addresses, ttl=ttl)
         raise Blocked(
@@ -123,7 +128,7 @@ class Zone:
     async def is_pointed_at(self, address: str, besides: str) -> bool:
         """Whether a published name other than `besides` resolves to `address`."""
         for name in map(self.fqdn, await hostnames_at(self.client, address)):
-            if name != besides and address in (await self._resolve(name))[0]:
+            if name != besides and address in (await self._resolve(name, _types_of([address])))[0]:
                 return True
         return False
 
@@ -135,7 +140,7 @@ class Zone:
         return claimed
 
     async def point(self, name: str, seen: Entry, address: str, owner: Owner) -> Entry:
-        """Make a name resolve to `address` alone, as `owner`'s, if it is as `seen`."""
+        """Put `address` in place of a name's addresses, as `owner`'s, if it is as `seen`."""
         is_marked = owner.owns(seen.mark) and seen.indexed_addresses == (address,)
         wanted = replace(seen, addresses=(address,), ttl=self.pool.ttl)
         if is_marked and seen == wanted:
@@ -144,7 +149,7 @@ class Zone:
         if not is_marked:
             self._delete_mark(update, name, seen)
             wanted = self._add_mark(update, name, wanted, address, owner)
-        _delete_addresses(update, name)
+        _delete_addresses(update, name, [*seen.indexed_addresses, address])
         update.add(absolute(name), self.pool.ttl, _address_record(address))
         await self._apply(name, update)
 
@@ -156,10 +161,19 @@ class Zone:
 
         return await once_served(see_it)
 
+    async def unpoint(self, name: str, seen: Entry) -> None:
+        """Make a name stop resolving, if its mark is still as `seen`. The mark keeps it taken."""
+        update = self._update(name, seen)
+        _delete_addresses(update, name, seen.indexed_addresses)
+        if not seen.claim:  # With a mark of version 1, only the addresses lead to these.
+            for address in seen.addresses:
+                update.delete(*self._index_record(name, address))
+        await self._apply(name, update)
+
     async def withdraw(self, name: str, seen: Entry) -> None:
         """Remove the addresses and the mark, if the mark is still as `seen`. Other types stay."""
         update = self._update(name, seen)
-        _delete_addresses(update, name)
+        _delete_addresses(update, name, seen.indexed_addresses)
         self._delete_mark(update, name, seen)
         await self._apply(name, update)
 
@@ -199,7 +213,7 @@ class Zone:
             f"server {self.pool.server} {self.pool.port}",
             f"zone {self.name}",
             *(f"prereq yxrrset {mark}" for mark in marks),
-            *(f"update delete {name} {kind}" for kind in _ADDRESS_TYPES),
+            *(f"update delete {name} {kind}" for kind in _types_of(seen.indexed_addresses)),
             f"update delete {_mark_name(name)} TXT",
             *(f"update delete {where} TXT {record}" for where, record in index),
             "send",
@@ -207,9 +221,9 @@ class Zone:
         command = f"printf '%s\\n' {shlex.join(script)} | nsupdate -v -y \"$DNS_TSIG\""
         return Hold(kind="DNSRecord", name=name, command=command)
 
-    async def _resolve(self, name: str) -> tuple[tuple[str, ...], int]:
+    async def _resolve(self, name: str, types: list[str]) -> tuple[tuple[str, ...], int]:
         """The name's addresses, and their TTL."""
-        found = [rrset for kind in _ADDRESS_TYPES if (rrset := await self.client.query(name, kind))]
+        found = [rrset for kind in types if (rrset := await self.client.query(name, kind))]
         addresses = tuple(str(ip_address(each.address)) for rrset in found for each in rrset)
         return addresses, max((rrset.ttl for rrset in found), default=0)
 
@@ -284,8 +298,13 @@ def _address_record(address: str) -> dns.rdata.Rdata:
     return dns.rdata.from_text("IN", "AAAA" if ":" in address else "A", address)
 
 
-def _delete_addresses(update: UpdateMessage, name: str) -> None:
-    for kind in _ADDRESS_TYPES:
+def _types_of(addresses: Iterable[str]) -> list[str]:
+    return sorted({"AAAA" if ":" in each else "A" for each in addresses})
+
+
+def _delete_addresses(update: UpdateMessage, name: str, like: Iterable[str]) -> None:
+    """Delete every record that is of the same type as one of the addresses `like`."""
+    for kind in _types_of(like):
         update.delete(absolute(name), kind)
 
 

@@ -10,4 +10,7 @@ class ImportableName(DnsName):
         return await ctx.backend.read_for_import(fqdn(ctx))
 
     def if_imported(self, ctx: Ctx) -> str:
-        return "the name gets another address, unless its own is in the pool and free"
+        return (
+            "the name's A and AAAA records are replaced by one record, which has another address "
+            "unless one of theirs is in the pool and free"
+        )
