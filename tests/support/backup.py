@@ -174,6 +174,17 @@ class Store:
     def delete(self, key):
         self.s3.delete_object(Bucket=self.bucket, Key=key)
 
+    def freeze(self, key):
+        """As a lifecycle rule does: an uploaded archive gets another class, and keeps its ETag."""
+        at = {"Bucket": self.bucket, "Key": key}
+        before = self.s3.get_object(**at)
+        upload = self.s3.create_multipart_upload(**at, StorageClass="DEEP_ARCHIVE")["UploadId"]
+        at["UploadId"] = upload
+        part = self.s3.upload_part(**at, PartNumber=1, Body=before["Body"].read())
+        parts = {"Parts": [{"PartNumber": 1, "ETag": part["ETag"]}]}
+        after = self.s3.complete_multipart_upload(**at, MultipartUpload=parts)
+        assert after["ETag"] == before["ETag"]
+
     def begin_upload(self, key):
         upload = self.s3.create_multipart_upload(Bucket=self.bucket, Key=key)["UploadId"]
         self.s3.upload_part(Bucket=self.bucket, Key=key, UploadId=upload, PartNumber=1, Body=b"x")

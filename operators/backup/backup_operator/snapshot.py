@@ -1,7 +1,7 @@
 """Taking the snapshot once, and checking from then on that it is intact."""
 
 from backup_operator import selection
-from backup_operator.backend import archive
+from backup_operator.backend import archive, refusals
 from backup_operator.backend.folder import Folder
 from backup_operator.backend.location import Folders
 from backup_operator.context import Ctx
@@ -27,6 +27,8 @@ async def keep_archive(ctx: Ctx, ours: Ours[Folders]) -> Wait | None:
         stored = await folder.bucket.stat(folder.archive)
     if stored is None:
         raise _lost(ctx, folder, "is gone")
+    if stored.cold:  # Its ETag stays the same, but no restore would work.
+        raise refusals.cold(folder.bucket.name, folder.archive)
     if not ours.mark.provisioned:
         await folder.write_mark(ctx.owner.finished(), mark)
     if (folder.url, stored.etag) != (status.url, status.etag):

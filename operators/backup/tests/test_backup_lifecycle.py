@@ -68,6 +68,17 @@ def test_a_missing_or_changed_archive_is_lost_until_it_is_put_back(cluster, name
     cluster.wait_ready(poke(cluster, ready))
 
 
+def test_an_archive_in_cold_storage_is_not_ready_until_it_is_back(cluster, namespace, store):
+    ready = create(cluster, namespace, store.location())
+    key = prefix_of(ready) + ARCHIVE
+    store.freeze(key)
+
+    assert key in ready_message(cluster.wait_reason(poke(cluster, ready), "ColdStorage"))
+
+    store.s3.restore_object(Bucket=store.bucket, Key=key, RestoreRequest={"Days": 7})
+    cluster.wait_ready(poke(cluster, ready))
+
+
 def test_a_damaged_archive_is_not_downloaded_on_every_retry(cluster, namespace, store, proxy):
     ready = create(cluster, namespace, store.location(endpoint=proxy.url))
     key = prefix_of(ready) + ARCHIVE

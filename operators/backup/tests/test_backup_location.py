@@ -89,7 +89,6 @@ def test_a_store_that_does_not_answer_is_unreachable(store):
     [
         (403, "AccessDenied", "AccessDenied"),
         (403, "RequestTimeTooSkewed", "ClockSkewed"),
-        (403, "InvalidObjectState", "ColdStorage"),
         (400, "ExpiredToken", "CredentialsRejected"),
         (400, "AuthorizationHeaderMalformed", "WrongRegion"),
         (404, "NotFound", "StoreRefused"),

@@ -17,6 +17,9 @@ _HINTS = {
     "CredentialsRejected": "check AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
     "TLSFailed": "for a private CA, set AWS_CA_BUNDLE to its file",
 }
+"""In place of advice that speaks of a BackupLocation."""
+_FOR_ANYONE = ("AccessDenied", "ColdStorage", "IdentityFailed")
+"""The reasons whose own advice fits a command too."""
 
 endpoint_option = click.option("--endpoint-url", help="The store, in place of AWS_ENDPOINT_URL.")
 
@@ -57,5 +60,5 @@ def opened(url: str, endpoint: str | None) -> Iterator[Folder]:
         try:
             yield Folder(bucket, f"{parts[2]}/")
         except Blocked as error:
-            hint = _HINTS.get(error.reason)
+            hint = _HINTS.get(error.reason, error.advice if error.reason in _FOR_ANYONE else "")
             raise click.ClickException(error.message + (f"; {hint}" if hint else "")) from None

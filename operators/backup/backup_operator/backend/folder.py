@@ -31,7 +31,7 @@ class Mark:
     etag: str | None
     """None if the key is missing, or a delete marker hides it."""
     archive_etag: str | None = field(default=None, compare=False)
-    """The ETag of the archive beside it, if that was seen in the same listing."""
+    """The ETag of the archive beside it, if the same listing showed that to be readable."""
 
 
 NO_MARK = Mark(owner=None, etag=None)
@@ -83,7 +83,8 @@ class Folder:
         archive = newest.get(self.archive)
         for owner in (seeker.finished(), seeker) if seeker else ():
             if mark.latest and mark.has_contents(str(owner).encode()):
-                return Mark(owner, mark.etag, archive.etag if archive and archive.latest else None)
+                readable = archive and archive.latest and not archive.may_be_cold
+                return Mark(owner, mark.etag, archive.etag if archive and readable else None)
         return await self.mark()
 
     async def mark(self) -> Mark:

@@ -1,6 +1,7 @@
 """The ways that a call in s3.py can fail, and what a person can do about each."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -21,6 +22,22 @@ _BAD_CREDENTIALS = (
 )
 # Something changed between two of our calls. Nobody need act: the next pass looks again.
 _RACES = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey", "NoSuchUpload")
+# A policy names actions, and few of them are called what the operation is.
+_ACTIONS = {
+    "ListObjectsV2": "s3:ListBucket",
+    "ListObjectVersions": "s3:ListBucketVersions",
+    "ListMultipartUploads": "s3:ListBucketMultipartUploads",
+    "HeadObject": "s3:GetObject and s3:ListBucket",
+    "GetObject": "s3:GetObject and s3:GetObjectVersion (with KMS, also kms:Decrypt)",
+    "DeleteObject": "s3:DeleteObject and s3:DeleteObjectVersion",
+    "DeleteObjects": "s3:DeleteObject and s3:DeleteObjectVersion",
+    "AbortMultipartUpload": "s3:AbortMultipartUpload",
+    "GetObjectLockConfiguration": "s3:GetBucketObjectLockConfiguration",
+    **dict.fromkeys(
+        ("PutObject", "CreateMultipartUpload", "UploadPart", "CompleteMultipartUpload"),
+        "s3:PutObject (with KMS, also kms:GenerateDataKey and kms:Decrypt)",
+    ),
+}
 
 
 @contextlib.contextmanager
@@ -44,13 +61,8 @@ def explained(bucket: str, call: Call) -> Iterator[None]:
         # A gateway gives these when it stops waiting, and the store may then act all the same.
         if status in (429, 502, 503, 504) or (status == 500 and call.sent_a_write):
             raise unreachable(message) from error
-        raise _refused(message, error.operation_name, status, code) from error
-    except (
-        exceptions.NoCredentialsError,
-        exceptions.PartialCredentialsError,
-        exceptions.CredentialRetrievalError,
-        exceptions.ProfileNotFound,
-    ) as error:
+        raise _refused(message, error, status, code) from error
+    except (exceptions.NoCredentialsError, exceptions.ProfileNotFound) as error:
         advice = "set the location's secretName, or give this process an AWS identity"
         raise Blocked("NoCredentials", f"no AWS identity: {error}", advice) from error
     except (
@@ -69,10 +81,52 @@ def explained(bucket: str, call: Call) -> Iterator[None]:
         raise invalid(" ".join(str(error).split())) from error
 
 
-def _refused(message: str, operation: str, status: int, code: str) -> Blocked:
-    """For a failed request. The store's own text is left out: it can vary, and can quote keys."""
-    if code in _BAD_CREDENTIALS:
-        return Blocked("CredentialsRejected", message, "put valid keys in the location's Secret")
+@contextlib.contextmanager
+def if_identity_fails() -> Iterator[None]:
+    """For getting keys from STS, the Pod Identity agent or a profile. The store has no part."""
+    try:
+        yield
+    except (exceptions.ClientError, exceptions.BotoCoreError, OSError) as error:
+        message = f"this process cannot get keys for its AWS identity: {_printable(error)}"
+        advice = (
+            "check its role's name and trust policy, its token file, and that it can reach STS "
+            "or the Pod Identity agent"
+        )
+        raise Blocked("IdentityFailed", message, advice) from error
+
+
+@contextlib.contextmanager
+def if_cold(bucket: str, key: str, version: str | None) -> Iterator[None]:
+    try:
+        yield
+    except exceptions.ClientError as error:
+        if error.response["Error"].get("Code") == "InvalidObjectState":
+            raise cold(bucket, key, version) from error
+        raise
+
+
+def cold(bucket: str, key: str, version: str | None = None) -> Blocked:
+    command = ["aws", "s3api", "restore-object", "--bucket", bucket, "--key", key]
+    command += ["--version-id", version] if version else []
+    advice = (
+        f"bring it back with `{shlex.join(command)} --restore-request Days=7` (in "
+        "Intelligent-Tiering, '{}' in place of Days=7), which can take hours"
+    )
+    return Blocked("ColdStorage", f"s3://{bucket}/{key} is in an archival storage class", advice)
+
+
+def _printable(text: object) -> str:
+    return "".join(each if each.isprintable() else " " for each in str(text)[:500]).strip()
+
+
+def _refused(message: str, error: exceptions.ClientError, status: int, code: str) -> Blocked:
+    """For a failed request."""
+    if code in _BAD_CREDENTIALS:  # Without the store's own text, which can quote the keys.
+        advice = (
+            "put valid keys in the location's Secret; if it has none, see that the operator can "
+            "renew its own from STS or the Pod Identity agent"
+        )
+        return Blocked("CredentialsRejected", message, advice)
     if code == "RequestTimeTooSkewed":
         return Blocked("ClockSkewed", message, "correct the clock of the node or of the store")
     if code == "NoSuchBucket":
@@ -81,10 +135,13 @@ def _refused(message: str, operation: str, status: int, code: str) -> Blocked:
         return Blocked("BucketNotFound", message, advice)
     if code in ("PermanentRedirect", "AuthorizationHeaderMalformed", "InvalidRegion"):
         return Blocked("WrongRegion", message, "use a location with the bucket's own region")
-    if code == "InvalidObjectState":
-        return Blocked("ColdStorage", message, "bring the object back from its archival class")
+    # Only this says which right is missing, which policy denies it, or that the cause is KMS.
+    if said := _printable(error.response["Error"].get("Message") or ""):
+        message += f": {said}"
     if status == 403:
-        return Blocked("AccessDenied", message, f"allow the location's identity to {operation}")
+        needed = _ACTIONS[error.operation_name]
+        advice = f"allow the identity any action that the store names; this call needs {needed}"
+        return Blocked("AccessDenied", message, advice)
     if status == 501:
         advice = "use a store that has conditional writes and lists versions and uploads"
         return Blocked("NotSupported", message, advice)

@@ -18,6 +18,7 @@ import botocore.session
 from botocore import exceptions, loaders
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
+from botocore.credentials import Credentials
 
 from backup_operator.backend import deadline, refusals
 from finalizers import Blocked
@@ -33,6 +34,7 @@ BATCH = 1000
 """The most keys that one delete may name."""
 
 _PART = 8 << 20
+_COLD_CLASSES = ("GLACIER", "DEEP_ARCHIVE")
 _MODELS = loaders.create_loader()  # Shared, or each client would parse megabytes of JSON again.
 _CONFIG: dict[str, Any] = {
     "connect_timeout": 5,
@@ -54,6 +56,8 @@ class Version:
     """Empty on a store that lists none. Only the key's current contents can then be deleted."""
     etag: str | None
     latest: bool = field(default=False, compare=False)
+    may_be_cold: bool = field(default=False, compare=False)
+    """Only `stat` can tell whether it is."""
 
     def has_contents(self, body: bytes) -> bool:
         """An ETag is usually the MD5 of the contents. If not, as with KMS, this says no."""
@@ -65,6 +69,8 @@ class Stored:
     size: int
     etag: str
     modified: datetime
+    cold: bool
+    """Whether it is in an archival class, and cannot be read until it is brought back."""
 
 
 def _remote(
@@ -94,6 +100,8 @@ class Bucket:
         self._opened = contextlib.ExitStack()
         self._opening = threading.Lock()
         self._client: S3Client | None = None
+        self._identity: Credentials | None = None
+        """The process's own, if no keys were given."""
 
     def close(self) -> None:
         self._opened.close()
@@ -104,14 +112,22 @@ class Bucket:
         with self._opening:
             if self._client is None:
                 self._client = self._open()
-            return self._client
+            client = self._client
+        if self._identity:
+            # boto3 would renew it in the middle of a request, and the bucket would get the blame.
+            with refusals.if_identity_fails():
+                self._identity.get_frozen_credentials()
+        return client
 
     def _open(self) -> S3Client:
         core = botocore.session.get_session()
         core.register_component("data_loader", _MODELS)
-        # A client made without credentials would never look for them again.
-        if "aws_access_key_id" not in self._options and not core.get_credentials():
-            raise exceptions.NoCredentialsError
+        if "aws_access_key_id" not in self._options:
+            core.set_default_client_config(Config(**_CONFIG))  # For the calls to STS.
+            with refusals.if_identity_fails():
+                self._identity = core.get_credentials()
+            if not self._identity:  # A client made without one would never look for it again.
+                raise exceptions.NoCredentialsError
         if self._ca_bundle and "verify" not in self._options:
             pem = self._opened.enter_context(tempfile.NamedTemporaryFile(buffering=0))  # noqa: SIM115
             pem.write(self._ca_bundle.encode())
@@ -154,7 +170,7 @@ class Bucket:
         self, key: str, reader: Callable[[IO[bytes]], R], version: str | None = None
     ) -> tuple[R, str] | None:
         """What `reader` makes of the key's contents, and the ETag. None if there is no such key."""
-        with _unless("NoSuchKey", "NoSuchVersion"):
+        with _unless("NoSuchKey", "NoSuchVersion"), refusals.if_cold(self.name, key, version):
             answer = self._s3.get_object(Bucket=self.name, **_naming(key, version))
             with contextlib.closing(answer["Body"]) as body:
                 download = deadline.Download(cast(IO[bytes], body))
@@ -166,7 +182,9 @@ class Bucket:
         """None for a missing bucket too, so never conclude from this alone that all is gone."""
         with _unless("404"):
             head = self._s3.head_object(Bucket=self.name, Key=key)
-            return Stored(head["ContentLength"], head["ETag"], head["LastModified"])
+            archived = head.get("StorageClass") in _COLD_CLASSES or "ArchiveStatus" in head
+            cold = archived and 'ongoing-request="false"' not in head.get("Restore", "")
+            return Stored(head["ContentLength"], head["ETag"], head["LastModified"], cold)
         return None
 
     @_remote
@@ -271,7 +289,13 @@ class Bucket:
         if "IsTruncated" not in page:
             raise refusals.not_s3()
         found = [
-            Version(v["Key"], v.get("VersionId", ""), v["ETag"], v.get("IsLatest", False))
+            Version(
+                v["Key"],
+                v.get("VersionId", ""),
+                v["ETag"],
+                latest=v.get("IsLatest", False),
+                may_be_cold=v.get("StorageClass") in (*_COLD_CLASSES, "INTELLIGENT_TIERING"),
+            )
             for v in page.get("Versions", ())
         ]
         found += [Version(m["Key"], m["VersionId"], None) for m in page.get("DeleteMarkers", ())]

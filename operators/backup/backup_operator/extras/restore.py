@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator
 
 from backup_operator.backend.archive import Contents
 from backup_operator.extras import restore_adoption, restore_assigned, restore_references
-from backup_operator.extras.restore_item import Item
+from backup_operator.extras.restore_item import Item, mapping
 from backup_operator.extras.restore_left_out import controller_of, why_left_out
 from finalizers import Body
 
-# These come before the rest. Kubernetes deletes a token Secret whose ServiceAccount is missing, and
-# refuses such a Pod. The others must be there when a RoleBinding or a Pod is created.
-_FIRST = ("ServiceAccount", "Role", "LimitRange", "NetworkPolicy", "PersistentVolumeClaim")
+# Kubernetes deletes a token Secret whose ServiceAccount is missing, and may refuse a RoleBinding
+# whose Role is. A LimitRange gives its defaults only to what comes after it.
+_FIRST = ("ServiceAccount", "Role", "LimitRange")
 
 
 def manifests(
@@ -35,8 +35,16 @@ def manifests(
 
 
 def _in_order(contents: Contents) -> Iterator[Body]:
-    yield from (body for body in contents if body["kind"] in _FIRST)
-    yield from (body for body in contents if body["kind"] not in _FIRST)
+    for turn in range(3):
+        yield from (body for body in contents if _turn_of(body) == turn)
+
+
+def _turn_of(body: Body) -> int:
+    """Whatever starts Pods comes last, so that they find their rights, settings and Services."""
+    if body["kind"] in _FIRST:
+        return 0
+    has_template = mapping(body, "spec").keys() & {"template", "jobTemplate"}
+    return 2 if body["kind"] == "Pod" or has_template else 1
 
 
 def _mend(item: Item, uids: set[str]) -> list[str]:

@@ -3,14 +3,16 @@
 from backup_operator.extras.restore_item import Item, drop
 
 _PAUSED = "finalizers.example.com/paused"
+_START_EMPTY = "finalizers.example.com/start-empty"
 
 
 def prepare(item: Item) -> list[str]:
     """Have the copy adopt what the original held, and nothing else. Returns warnings."""
     if not {"adopt", "deletionPolicy"} <= item.spec.keys():
         return []
-    # A request to rotate was for the original. On an adopter it would change a password in use.
-    drop(item.annotations, f"{item.kind.partition('.')[2]}/rotate")
+    # These requests were for the original. On the copy, one would give up the data that was kept,
+    # and the other would change a password that is in use.
+    drop(item.annotations, _START_EMPTY, f"{item.kind.partition('.')[2]}/rotate")
     warnings = [_set_adopt(item)]
     if _PAUSED in item.annotations:
         warnings.append(f"it has the annotation {_PAUSED}; nothing is done while it is paused")
@@ -28,7 +30,6 @@ def _set_adopt(item: Item) -> str:
     if not item.status.get("holds"):
         # It may have been in Conflict with a leftover that nobody meant it to take.
         return "it held nothing when the snapshot was taken, so spec.adopt is left as it was"
-    # Without this it would wait in Conflict until the recovery window had destroyed the data.
     item.spec["adopt"] = True
     return (
         f"it adopts what was kept, with deletionPolicy {item.spec['deletionPolicy']}, or else "

@@ -197,3 +197,35 @@ def test_a_folder_of_either_layout_is_restored(store):
             store.put(f"{sample}/{under}{key}", file.read_bytes())
         url = f"s3://{store.bucket}/{sample}/shop/nightly/"
         assert "currency" in run(store, "restore", url).stdout
+
+
+def test_an_archive_in_cold_storage_is_named_with_the_command_that_brings_it_back(store):
+    store.put(f"a/{ARCHIVE}", SAMPLE, StorageClass="GLACIER")
+
+    result = run(store, "restore", f"s3://{store.bucket}/a/")
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"restore-object --bucket {store.bucket} --key a/{ARCHIVE} " in result.stderr
+
+
+def test_what_a_workload_needs_is_printed_before_it():
+    needed = ["RoleBinding", "Secret", "ConfigMap", "Service", "PersistentVolumeClaim"]
+    specs = {"Pod": {}, "Deployment": {"template": {}}, "CronJob": {"jobTemplate": {}}}
+    bodies = [
+        configmap("shop", "a", spec=specs.get(kind, {})) | {"kind": kind}
+        for kind in [*specs, *needed, "Role", "ServiceAccount"]
+    ]
+
+    kinds = [each["kind"] for each in yaml.safe_load_all("".join(restored(pack(bodies))))]
+
+    assert kinds == ["Role", "ServiceAccount", *needed, *specs]
+
+
+def test_a_restored_object_adopts_though_the_original_was_told_to_start_empty():
+    body = configmap("shop", "a", spec={"adopt": False, "deletionPolicy": "Delete"})
+    body["metadata"]["annotations"] = {"finalizers.example.com/start-empty": "true"}
+    contents = archive.Contents(io.BytesIO(pack([body | {"status": {"holds": [{}]}}])))
+
+    (copy,) = manifests(contents, None, print, everything=False)
+
+    assert copy["spec"]["adopt"] and "annotations" not in copy["metadata"]
