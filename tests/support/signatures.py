@@ -77,7 +77,7 @@ def _is_public(member, owner):
     is_validator = "validator" in "".join(map(ast.unparse, getattr(member, "decorator_list", ())))
     return (
         bool(name)
-        and not name.startswith(("_", "model_config", "backend_field"))
+        and not name.startswith(("_", "model_config", "backend_field", "backend_in", "shape"))
         and not is_validator
     )
 

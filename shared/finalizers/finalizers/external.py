@@ -3,18 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any, Generic, Protocol
 
 from typing_extensions import TypeVar
 
 from finalizers.kube.models import Model
 from finalizers.owner import Owner
 from finalizers.steps import Blocked, Postponed, Step, Unreachable, Wait, ensure_leading
-
-C = TypeVar("C", default=Any)
-"""The operator's `Context`."""
-V = TypeVar("V", default=None)
-"""Whatever else `observe` learns that the other methods need, such as an ETag."""
 
 
 class Hold(Model):
@@ -26,6 +21,27 @@ class Hold(Model):
     """Which one."""
     command: str
     """The command that removes it by hand."""
+
+
+class StepContext(Protocol):
+    """The part of a `Context` that the steps below use."""
+
+    owner: Owner
+    inherited: bool
+
+    def listed(self, kind: str) -> list[Hold]: ...
+    def hold(self, hold: Hold, *, first: bool = False) -> None: ...
+    def removed(self, kind: str, name: str) -> None: ...
+    def mark_gone(self, kind: str) -> None: ...
+    def repaired(self, what: str) -> None: ...
+    def check_not_awaited(self, kind: str, what: str) -> None: ...
+    async def claim(self, mark: Owner | None, what: str, *, if_imported: str = "") -> bool: ...
+
+
+C = TypeVar("C", bound=StepContext, default=Any)
+"""The operator's `Context`."""
+V = TypeVar("V", default=None)
+"""Whatever else `observe` learns that the other methods need, such as an ETag."""
 
 
 @dataclass(frozen=True)
@@ -107,19 +123,25 @@ class External(ABC, Generic[C, V]):
 def ensure(resource: External[C, V], *, name: str = "", **options: Any) -> Step[C]:
     """The step that creates the resource, adopts it, or reports why it can do neither."""
 
-    async def run(ctx: Any) -> Wait | None:
+    async def run(ctx: C) -> Wait | None:
         what, seen = resource.describe(ctx), await _observe(resource, ctx)
-        remembered = resource.has_data and _listed(resource, ctx)
-        if not remembered:
-            _unlist(resource, ctx)  # It is listed again below if it is ours.
         if seen is None:
-            if remembered or await resource.existed(ctx):
+            if resource.has_data and ctx.listed(resource.kind):
                 raise Blocked("Lost", f"{what} is gone", resource.if_lost)
+            _unlist(resource, ctx)
+            if await resource.existed(ctx):
+                raise Blocked("Lost", f"{what} is gone", resource.if_lost)
+            if resource.has_data or _overrides(resource, "existed"):
+                ctx.check_not_awaited(resource.kind, what)
             ensure_leading()
             if isinstance(made := await resource.create(ctx, ctx.owner), Wait):
                 return made
             ctx.repaired(what)
             seen = made or await _observe(resource, ctx)
+        elif seen.mark is None:
+            ctx.mark_gone(resource.kind)
+        elif not resource.has_data:
+            _unlist(resource, ctx)  # It is listed again below if it is ours.
         # `claim` raises Conflict unless the resource is ours, or may be adopted or imported.
         if seen and await ctx.claim(seen.mark, what, if_imported=resource.if_imported(ctx)):
             complete = seen.mark is not None and seen.mark.provisioned
@@ -133,28 +155,32 @@ def ensure(resource: External[C, V], *, name: str = "", **options: Any) -> Step[
         ensure_leading()
         return await resource.update(ctx, Ours(ctx.owner, seen))
 
-    return Step(run, name=name or f"ensure-{resource.kind.lower()}", **options)
+    kind = resource.kind.lower()
+    if _overrides(resource, "suspend"):
+        options["suspension"] = if_ours(resource, resource.suspend, name=f"suspend-{kind}")
+    return Step(run, name=name or f"ensure-{kind}", **options)
 
 
 def remove(resource: External[C, V], *, name: str = "", **options: Any) -> Step[C]:
     """The finalize step that deletes the resource if it is ours, and sees that it has gone."""
 
-    async def delete(ctx: Any, ours: Ours[V]) -> Wait | None:
-        if (wait := await resource.delete(ctx, ours)) is not None:
-            return wait
-        if (after := await _observe(resource, ctx)) and ctx.owner.owns(after.mark):
-            message = f"{resource.describe(ctx)} is still there after it was removed"
-            raise Blocked("StillPresent", message, "see the backend's log; the removal is retried")
-        if ours.hold:
-            ctx.removed(ours.hold.kind, ours.hold.name)
+    async def run(ctx: C) -> Wait | None:
+        seen = await _observe(resource, ctx)
+        if seen and seen.mark is None:
+            ctx.mark_gone(resource.kind)  # It may be ours or another's, so it stays and is listed.
+            return None
+        if seen and ctx.owner.owns(seen.mark):
+            ensure_leading()
+            if (wait := await resource.delete(ctx, Ours(ctx.owner, seen))) is not None:
+                return wait
+            if (after := await _observe(resource, ctx)) and ctx.owner.owns(after.mark):
+                message = f"{resource.describe(ctx)} is still there after it was removed"
+                advice = "see the backend's log; the removal is retried"
+                raise Blocked("StillPresent", message, advice)
+            if seen.hold:
+                ctx.removed(seen.hold.kind, seen.hold.name)
+        _unlist(resource, ctx)
         return None
-
-    guarded = if_ours(resource, delete)
-
-    async def run(ctx: Any) -> Wait | None:
-        if (wait := await guarded.run(ctx)) is None:
-            _unlist(resource, ctx)
-        return wait
 
     return Step(run, name=name or f"remove-{resource.kind.lower()}", **options)
 
@@ -168,7 +194,7 @@ def if_ours(
 ) -> Step[C]:
     """A finalize step that runs `action` only if the resource carries this object's mark."""
 
-    async def run(ctx: Any) -> Wait | None:
+    async def run(ctx: C) -> Wait | None:
         seen = await _observe(resource, ctx)
         if seen is None or not ctx.owner.owns(seen.mark):
             return None  # It has gone already, or it is someone else's and must not be touched.
@@ -178,7 +204,7 @@ def if_ours(
     return Step(run, name=name or action.__name__.replace("_", "-"), **options)
 
 
-async def _observe(resource: External[Any, V], ctx: Any) -> Observed[V] | None:
+async def _observe(resource: External[C, V], ctx: C) -> Observed[V] | None:
     try:
         seen = await resource.observe(ctx)
     except Unreachable as error:
@@ -191,10 +217,10 @@ async def _observe(resource: External[Any, V], ctx: Any) -> Observed[V] | None:
     return seen
 
 
-def _listed(resource: External[Any, V], ctx: Any) -> list[Hold]:
-    return [hold for hold in ctx.object.status.holds if hold.kind == resource.kind]
-
-
-def _unlist(resource: External[Any, V], ctx: Any) -> None:
-    for hold in _listed(resource, ctx):
+def _unlist(resource: External[C, V], ctx: C) -> None:
+    for hold in ctx.listed(resource.kind):
         ctx.removed(hold.kind, hold.name)
+
+
+def _overrides(resource: External[C, V], method: str) -> bool:
+    return getattr(type(resource), method) is not getattr(External, method)

@@ -5,9 +5,7 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, ValidationError
 
-from finalizers.kube.client import Name
 from finalizers.kube.models import Model
-from finalizers.steps import Blocked
 
 UNMARKED = "already exists and has no owner mark"
 LEAVE_IT = "use another name; deleting this object leaves it untouched"
@@ -53,21 +51,3 @@ class Owner(Model):
     def finished(self) -> Self:
         """The same mark, saying that provisioning finished."""
         return self.model_copy(update={"provisioned": True})
-
-
-def check_adoption(owner: Owner, mark: Owner, what: str, *, adopt: bool) -> None:
-    """For a resource that is not `owner`'s: raise unless it may be adopted.
-
-    Only an earlier object of the same cluster, kind, namespace and name can be adopted from.
-    """
-    advice = LEAVE_IT
-    if (mark.cluster, mark.kind) != (owner.cluster, owner.kind):
-        problem = f"belongs to a {mark.kind} of the cluster {mark.cluster}"
-    elif (mark.namespace, mark.name) != (owner.namespace, owner.name):
-        problem = f"belongs to {Name(mark.namespace, mark.name)}"
-    elif not adopt:
-        problem = f"was left by an earlier object of this name (uid {mark.uid})"
-        advice = "set spec.adopt to true to take it over"
-    else:
-        return
-    raise Blocked("Conflict", f"{what} {problem}", advice)

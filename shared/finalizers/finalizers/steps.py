@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 C = TypeVar("C", contravariant=True)
 
@@ -67,6 +67,8 @@ class Step(Generic[C]):
     """Skip the step unless this is true."""
     timeout: float | None = None
     """Seconds, in place of the operator's `step_timeout`."""
+    suspension: "Step[C] | None" = None
+    """Closes what this step has made, for a recovery window. `ensure` sets it."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", self.name or self.run.__name__.replace("_", "-"))
@@ -78,23 +80,6 @@ class Group(Generic[C]):
 
     name: str
     steps: Sequence[Step[C] | StepFunction[C]]
-
-
-@dataclass(frozen=True)
-class Unfinished:
-    """Why a pass ended before its last step had succeeded."""
-
-    step: str
-    outcome: Literal["wait", "blocked", "unreachable", "error"]
-    reason: str
-    message: str
-    advice: str = ""
-    retry_in: float | None = None
-    """Seconds. Unset: retry with backoff."""
-    raised_at: str | None = None
-    """For an unexpected error, its innermost frames: a traceback that fits on the log line."""
-    may_land: bool = False
-    """Whether the step may have sent a call that the backend has yet to carry out."""
 
 
 fence: ContextVar[Callable[[], None]] = ContextVar("fence", default=lambda: None)

@@ -16,7 +16,7 @@ from finalizers.api.failures import one_line
 from finalizers.api.schema import spec_schema
 from finalizers.leftovers.record import KEY, Leftover
 from finalizers.shapes.cloud import Receipt
-from finalizers.shapes.unowned import Companion
+from finalizers.shapes.companion import Companion
 from support import notes, shapes, widgets
 from support.widgets import controller
 

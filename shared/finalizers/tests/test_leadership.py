@@ -10,8 +10,9 @@ import pytest
 
 from finalizer_tools.testing import eventually
 from finalizers import Client, Group, Settings, ensure_leading, in_thread
+from finalizers.kube.client import Name
 from finalizers.runtime.leader import Leader, NotLeader
-from finalizers.runtime.running import Key, RunningController
+from finalizers.runtime.running import RunningController
 from support.shelves import OPERATOR, fetch, without_right
 from support.widgets import controller
 
@@ -137,10 +138,10 @@ def test_a_leader_whose_time_runs_out_in_a_step_makes_no_write(sandbox, cluster,
             running = RunningController.for_single_passes(
                 frozen, client, settings, "any", check_leading=leader.check
             )
-            await running.backends.get(shelf.name)
+            await running.kind.backends.get(shelf.name)
             await leader.acquire()
             with pytest.raises(NotLeader):
-                await running.run_pass(Key("object", "one", shelf.namespace))
+                await running.objects.work(Name(shelf.namespace, "one"))
 
     asyncio.run(one_pass())
     assert (cluster.read(widget), shelf.files()) == (terminating, ["one"])

@@ -22,8 +22,8 @@ from finalizers import (
     has_finalizer,
     remove_finalizer,
 )
-from finalizers.kube.client import intercepted
-from finalizers.runtime.running import Key, RunningController
+from finalizers.kube.client import Name, intercepted
+from finalizers.runtime.running import RunningController
 from support.shelves import FINALIZER, OPERATOR, uid
 from support.widgets import controller
 
@@ -209,10 +209,6 @@ def single_passes(client, shelf, **options):
     return RunningController.for_single_passes(controller, client, settings, cluster_id, **options)
 
 
-def key_of(body):
-    return Key("object", body["metadata"]["name"], body["metadata"]["namespace"])
-
-
 def test_a_switch_to_retain_that_we_have_not_seen_beats_a_deferral(sandbox, cluster, shelf):
     widget = shelf.ready(cleanupTimeout="0s")
     sandbox.stop(OPERATOR)
@@ -223,9 +219,9 @@ def test_a_switch_to_retain_that_we_have_not_seen_beats_a_deferral(sandbox, clus
     async def two_passes():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
             running = single_passes(client, shelf)
-            running.cache.on_event(stale)
+            running.kind.cache.on_event(stale)
             for _ in range(2):
-                await running.run_pass(key_of(stale))
+                await running.objects.work(Name.of(stale))
 
     asyncio.run(two_passes())
     assert cluster.read(widget) is None
@@ -245,15 +241,15 @@ def test_a_reap_during_a_pass_does_not_overrule_a_visible_object(sandbox, cluste
             if reap_now.is_set() and path.endswith(record):
                 reap_now.clear()
                 shelf.edit_record(uid(widget), state="Deferred")
-                await running.run_pass(Key("record", record))  # As the watch would ask for.
+                await running.kind.records.refresh(record)  # As the watch would ask for.
             return answer
 
         async with Client.connect(str(sandbox.kubeconfig)) as client:
             running = single_passes(intercepted(client, reap_before_the_answer_arrives), shelf)
-            await running.run_pass(key_of(widget))
+            await running.objects.work(Name.of(widget))
             reap_now.set()
             for _ in range(2):
-                await running.run_pass(key_of(widget))
+                await running.objects.work(Name.of(widget))
 
     asyncio.run(race())
     assert not reap_now.is_set()
@@ -270,11 +266,11 @@ def test_a_release_that_finds_its_object_gone_does_not_forget_a_successor(sandbo
     async def race():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
             running = single_passes(client, shelf)
-            running.cache.on_event(terminating)
-            cleanup = asyncio.create_task(running.run_pass(key_of(widget)))
+            running.kind.cache.on_event(terminating)
+            cleanup = asyncio.create_task(running.objects.work(Name.of(widget)))
             await asyncio.to_thread(eventually, lambda: shelf.calls("remove-file"))
             set_finalizers(cluster, widget)
-            running.cache.on_event(shelf.widget())
+            running.kind.cache.on_event(shelf.widget())
             shelf.mend()
             return await cleanup
 
@@ -286,21 +282,20 @@ def test_a_recovery_wakes_a_pass_that_is_about_to_wait_for_it(sandbox, cluster, 
     sandbox.stop(OPERATOR)
     cluster.delete(widget)
     shelf.fault("unpack", "hang")
-    woken = []
 
     async def race():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
-            running = single_passes(client, shelf, wake=lambda key, _: woken.append(key))
-            running.cache.on_event(cluster.read(widget))
-            cleanup = asyncio.create_task(running.run_pass(key_of(widget)))
+            running = single_passes(client, shelf)
+            running.kind.cache.on_event(cluster.read(widget))
+            cleanup = asyncio.create_task(running.objects.work(Name.of(widget)))
             await asyncio.to_thread(eventually, lambda: shelf.calls("unpack"))
-            woken.clear()
-            running.wake_users(shelf.name, only_unfinished=True)
+            running.kind.queue.waiting.clear()
+            running.kind.users.wake(shelf.name, only_unfinished=True)
             shelf.fault("unpack", "down")
             await cleanup
+            return running.kind.queue.waiting
 
-    asyncio.run(race())
-    assert key_of(widget) in woken
+    assert Name.of(widget) in asyncio.run(race())
 
 
 def test_a_refusal_that_lands_late_cannot_say_that_nothing_was_made(sandbox, cluster, new_shelf):
@@ -318,13 +313,14 @@ def test_a_refusal_that_lands_late_cannot_say_that_nothing_was_made(sandbox, clu
         async with Client.connect(str(sandbox.kubeconfig)) as client:
             slow = intercepted(client, delay_the_refusal)
             running = RunningController.for_single_passes(controller, slow, Settings(), "any")
-            await running.run_pass(key_of(widget))
+            with pytest.raises(TimeoutError):
+                await running.objects.work(Name.of(widget))
             shelf.fault("make-file", "hang")
             shelf.create()
 
             async def passes():
                 while True:
-                    await running.run_pass(key_of(widget))
+                    await running.objects.work(Name.of(widget))
 
             working = asyncio.create_task(passes())
             await asyncio.to_thread(eventually, lambda: shelf.calls("make-file"))
@@ -353,7 +349,7 @@ def test_a_record_that_is_created_late_cannot_undo_a_forget(sandbox, cluster, sh
         async with Client.connect(str(sandbox.kubeconfig)) as client:
             running = single_passes(intercepted(client, delay_the_record), shelf)
             while cluster.read(widget):
-                await running.run_pass(key_of(widget))
+                await running.objects.work(Name.of(widget))
             cluster.delete(shelf.record_map(uid(widget)))
             await late[0]()
 

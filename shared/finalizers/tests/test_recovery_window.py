@@ -135,17 +135,18 @@ def test_an_adoption_that_has_begun_outlasts_the_window(cluster, shelf):
 
 def test_an_adopter_that_is_too_late_is_refused_and_does_not_start_empty(cluster, shelf):
     first = deleted(cluster, shelf)
-    owner = shelf.mark() | {"namespaceUid": "another"}  # So that the adopter waits for approval.
-    (shelf.path / "files" / "one").write_text(json.dumps(owner))
-    second = cluster.wait_reason(shelf.widget(adopt=True), "Conflict")
-
+    shelf.fault("unpack", "blocked")
     end_window(shelf, first)
+    eventually(lambda: shelf.calls("unpack"))
+    second = cluster.wait_reason(shelf.widget(adopt=True), "RecoveryWindowEnded")
+
+    shelf.mend()
 
     eventually(lambda: not shelf.records())
     edited = cluster.patch(second, {"spec": {"colour": "red"}})["metadata"]["generation"]
     refused = cluster.wait(second, lambda now: now["status"]["observedGeneration"] == edited)
     assert conditions(refused)["Ready"]["reason"] == "RecoveryWindowEnded"
-    assert (shelf.files(), events(cluster, second)) == ([], ["Conflict", "RecoveryWindowEnded"])
+    assert (shelf.files(), events(cluster, second)) == ([], ["RecoveryWindowEnded"])
     cluster.patch(second, {"spec": {"adopt": False}})
     assert list(conditions(cluster.wait_ready(second))) == ["Ready"]
 
@@ -219,12 +220,12 @@ def test_release_honours_the_window(sandbox, cluster, new_shelf, run):
 def test_while_the_object_is_visible_retain_and_back_follow_the_window(cluster, shelf):
     widget = shelf.ready(recoveryWindow="1h", finalizers=[HOLD])
     cluster.delete(widget)
-    assert "until" in conditions(cluster.wait_reason(widget, "Retained"))["Ready"]["message"]
+    assert "is held" in conditions(cluster.wait_reason(widget, "Retained"))["Ready"]["message"]
 
     cluster.patch(widget, {"spec": {"deletionPolicy": "Retain"}})
-    eventually(lambda: "expiresAt" not in shelf.records()[0])
+    eventually(lambda: "windowSeconds" not in shelf.records()[0])
     cluster.patch(widget, {"spec": {"deletionPolicy": "Delete"}})
-    eventually(lambda: shelf.records()[0].get("expiresAt"))
+    eventually(lambda: shelf.records()[0].get("windowSeconds") == 3600)
     assert (shelf.files(), shelf.calls("unpack")) == (["one"], [])
 
 

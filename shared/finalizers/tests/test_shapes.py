@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from finalizer_tools.testing import crash_test, eventually
 from finalizers import Client, Settings, command_line, manifests
-from finalizers.runtime.running import Key, RunningController
+from finalizers.runtime.running import RunningController
 from support import gadgets, shapes, widgets
 from support.recipes import records_in, tool
 from support.shelves import OPERATOR, conditions, remove
@@ -108,16 +108,15 @@ def test_a_backend_deleted_before_the_upgrade_waits_for_another_kind_of_the_proc
 
     async def gizmos_look_first():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
-            both, start = [], RunningController.for_single_passes
+            loops, start = [], RunningController.for_single_passes
             for each in (shapes.gizmos, widgets.controller):
-                both.append(start(each, client, Settings(), "c", siblings=both))
-            await both[0].run_pass(Key("backend", shelf.name))
-            return both[0].errors
+                start(each, client, Settings(), "c", backend_loops=loops)
+            await loops[0].reconcile_backend(shelf.name)
 
-    errors = asyncio.run(gizmos_look_first())
+    asyncio.run(gizmos_look_first())
     kept = cluster.read(shelf.body), cluster.read(shelf.secret)
     sandbox.start(OPERATOR)
-    assert all(kept) and not errors
+    assert all(kept)
 
 
 def test_going_back_gives_the_old_finalizer_only_to_the_kinds_that_had_it(

@@ -53,7 +53,7 @@ def stuck(
     """
     from finalizer_tools.doctor.session import ClusterFlags
     from finalizer_tools.doctor.stuck import find_stuck
-    from finalizers.api.durations import seconds
+    from finalizers import seconds
 
     try:
         limit = 0 if older_than.strip() == "0" else seconds(older_than.strip().lower())

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from finalizers.kube.client import SECRETS, Body, Resource
-from finalizers.patches import finalizers_of
 
 PODS = Resource("v1", "Pod")
 NODES = Resource("v1", "Node", namespaced=False)
@@ -66,7 +65,7 @@ class Item:
 
     @property
     def finalizers(self) -> list[str]:
-        return finalizers_of(self.body)
+        return list(self.meta.get("finalizers") or ())
 
     @property
     def owners(self) -> list[Body]:

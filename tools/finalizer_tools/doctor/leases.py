@@ -9,8 +9,7 @@ from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.output import age, clip
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
 from finalizer_tools.errors import Failure
-from finalizers import Model
-from finalizers.install.manifests import CLUSTER_ID, FINALIZERS, KINDS, PROBLEM
+from finalizers import Model, manifests
 from finalizers.kube.client import LEASES, ApiError, Body, Resource
 
 _CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", namespaced=False)
@@ -58,10 +57,10 @@ async def leases(session: Session, namespace: str = "", *, metadata_only: bool) 
 def kinds_on(lease: Item) -> list[dict[str, str]]:
     """The kinds that the Lease says its operator serves. Any tenant can write such a Lease."""
     try:
-        kinds = _Kinds.model_validate_json(lease.annotations.get(KINDS, "")).kinds
+        kinds = _Kinds.model_validate_json(lease.annotations.get(manifests.KINDS, "")).kinds
     except ValueError:
         return []
-    return [each for each in kinds if {"resource", "kind", FINALIZERS} <= each.keys()]
+    return [each for each in kinds if {"resource", "kind", manifests.FINALIZERS} <= each.keys()]
 
 
 class _Kinds(Model):
@@ -81,7 +80,7 @@ async def _named_leases(
         if resource:
             return lease.name == resource.name
         # The CRD has gone, so its plural is unknown. The rest of the name is the group.
-        return lease.name.partition(".")[2] == group and CLUSTER_ID in lease.annotations
+        return lease.name.partition(".")[2] == group and manifests.CLUSTER_ID in lease.annotations
 
     found = filter(serves, await leases(session, namespace, metadata_only=metadata_only))
     return sorted(found, key=lambda lease: str(lease.spec.get("renewTime", "")), reverse=True)
@@ -171,4 +170,4 @@ async def reported_problem(session: Session, kind: str) -> str:
 
 
 def _problem(lease: Item) -> str:
-    return clip(lease.annotations.get(PROBLEM, ""))
+    return clip(lease.annotations.get(manifests.PROBLEM, ""))

@@ -5,27 +5,27 @@ from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.leases import operator_state
 from finalizer_tools.doctor.operators import Operator, operators_of
 from finalizer_tools.doctor.output import age
-from finalizer_tools.doctor.records import unanswered_call
+from finalizer_tools.doctor.records import records_named, unanswered_call
 from finalizer_tools.doctor.retention import (
     CANNOT_TELL,
-    awaits_switch_to_retain,
+    as_managed,
+    decide,
     how_long,
+    in_words,
     made_nothing,
     record_after_release,
     resume_command,
-    retention,
 )
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
 from finalizer_tools.doctor.status import read_status
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
 from finalizers import Hold
-from finalizers.api.models import Cleanup
-from finalizers.api.pause import ANNOTATION as PAUSE_ANNOTATION
-from finalizers.api.pause import is_paused
-from finalizers.kube.models import rfc3339
-from finalizers.leftovers.record import UNANSWERED_CALL, Leftover
-from finalizers.shapes.unowned import ANNOTATIONS
+from finalizers.kube.client import Name
+from finalizers.leftovers import policy
+from finalizers.leftovers.policy import Action, is_paused
+from finalizers.leftovers.record import Cause, Cleanup, Held, Leftover
+from finalizers.shapes.companion import ANNOTATIONS
 
 _RETAIN = '{"spec":{"deletionPolicy":"Retain"}}'
 
@@ -39,7 +39,7 @@ async def cleanup(session: Session, operator: Operator, item: Item, name: str) -
     health, status = await operator_health(session, operator), read_status(item)
     if is_paused(item.annotations):
         finding = Finding("Paused", f"{name}: the object is paused, so its deletion waits")
-        finding.evidence = [f"it has the annotation {PAUSE_ANNOTATION}"]
+        finding.evidence = [f"it has the annotation {policy.PAUSED}"]
         finding.evidence += ["cleanupTimeout does not override that"]
         finding.next = [Next("resume it, and the deletion goes on", resume_command(session, item))]
         finding.causes = [health, _holds(status.holds)]
@@ -76,12 +76,14 @@ async def _add_ways_out(
         finding.next.append(Next("let it go now", release))
         return
     try:
-        retained = await retention(session, operator, item, best_effort=True)
+        decision, _ = await decide(session, operator, item, best_effort=True)
     except CANNOT_TELL as error:
         finding.evidence.append(f"cannot tell if what it holds will be kept: {describe(error)}")
-        retained = None
-    if retained:
-        finding.evidence.append(f"what it holds will be kept{how_long(*retained)}")
+        decision = None
+    if decision and decision.action is Action.RETAIN:
+        window = " for its recovery window and then destroyed" if decision.window else ""
+        because = in_words(decision.cause)
+        finding.evidence.append(f"what it holds will be kept{window}, because {because}")
         finding.next.append(Next("let it go now, and record what is kept", release))
     else:
         finding.next.append(_keep(session, operator, item))
@@ -98,17 +100,16 @@ def _keep(session: Session, operator: Operator, item: Item) -> Next:
 
 
 async def hidden_trouble(session: Session, item: Item) -> list[Finding]:
-    """For a live object: what its status would say, if the operators of its kind could write it."""
+    """For a live object: a window that it holds, and a status that its kind has no room for."""
     findings = []
     for operator in await _operators(session, item):
-        if operator.crd:
-            continue
         try:
             view = await view_of(session, operator, item)
         except CANNOT_TELL as error:
             findings.append(Finding("Incomplete", f"{operator}: not checked", [describe(error)]))
             continue
-        if (ready := view.condition("Ready")).get("status") == "False":
+        findings += filter(None, [await _held_window(session, operator, view)])
+        if not operator.crd and (ready := view.condition("Ready")).get("status") == "False":
             work = "remove what it no longer asks for" if view.due else "make what it asks for"
             evidence = [f"reason:  {ready['reason']}", f"message: {ready['message']}"]
             finding = Finding("NotReady", f"{operator} has yet to {work}", evidence)
@@ -145,15 +146,15 @@ async def _leftover(session: Session, operator: Operator, item: Item) -> Finding
     finding = Finding(
         "LeftoverRecorded", f"{operator} has released it, with a {record.state} record"
     )
-    if awaits_switch_to_retain(item, record):
+    if policy.overrules(as_managed(item), record):
         finding.evidence = ["deletionPolicy is Retain, but the operator has not yet seen that"]
         finding.advice = (
             "wait until the record is Retained, or remove the other finalizers with `finalizers "
             "release`, which makes it so; if the object goes before that, its data is destroyed"
         )
     elif record.state != "Deferred":
-        finding.evidence = [f"what it held is kept{how_long(record.cause, record.expires_at)}"]
-    elif record.cause == UNANSWERED_CALL:
+        finding.evidence = [f"what it held is {how_long(record)}"]
+    elif record.cause is Cause.UNANSWERED_CALL:
         finding.evidence = [await unanswered_call(session, record)]
     else:
         finding.evidence = [f"what it held is destroyed as soon as possible ({record.cause})"]
@@ -165,6 +166,29 @@ async def _leftover(session: Session, operator: Operator, item: Item) -> Finding
     if record.state == "Deferred":
         finding.causes = [await operator_health(session, operator)]
     return finding
+
+
+async def _held_window(session: Session, operator: Operator, item: Item) -> Finding | None:
+    """For a live object that is not Ready: an earlier object's window that it keeps from ending."""
+    if (ready := item.condition("Ready")).get("status") != "False":
+        return None
+    try:
+        records = await records_named(session, operator.kind, Name.of(item.body))
+    except CANNOT_TELL:  # A tenant may not read them, and the object's own status says enough.
+        return None
+    for record in records:
+        if record.in_window and record.held == Held.WANTED:
+            reap = session.command("finalizers leftovers reap", record.owner.uid)
+            return Finding(
+                "WindowHeld",
+                f"it holds the recovery window of an earlier object ({record.owner.uid})",
+                [
+                    f"what that held is {record.how_long}",
+                    f"{ready['reason']}: {ready.get('message')}",
+                ],
+                next=[_see_records(session, item.namespace), Next("or destroy it now", reap)],
+            )
+    return None
 
 
 def _see_records(session: Session, namespace: str) -> Next:
@@ -201,15 +225,17 @@ async def operator_health(session: Session, operator: Operator) -> Finding:
 async def deferred(session: Session, record: Leftover) -> Finding:
     """A cleanup that is still to come as the reason why a backend stays."""
     owner = record.owner
-    if record.expires_at:
+    if record.in_window:
         reap = session.command("finalizers leftovers reap", owner.uid)
         return Finding(
             "RecoveryWindow",
             f"the recovery window of {record.name} ({owner.uid}) needs the backend",
-            [f"what it held is kept until {rfc3339(record.expires_at)}, and then destroyed"],
+            [f"what it held is {how_long(record)}"],
             next=[_see_records(session, owner.namespace), Next("or destroy it now", reap)],
         )
-    evidence = [await unanswered_call(session, record)] if record.cause == UNANSWERED_CALL else []
+    evidence = (
+        [await unanswered_call(session, record)] if record.cause is Cause.UNANSWERED_CALL else []
+    )
     return Finding(
         "DeferredCleanup",
         f"the Deferred cleanup of {owner.namespace}/{owner.name} ({owner.uid}) needs the backend",

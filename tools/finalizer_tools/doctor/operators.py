@@ -9,12 +9,12 @@ from finalizer_tools.doctor.kinds import is_built_in
 from finalizer_tools.doctor.leases import is_authorized, kinds_on, leases
 from finalizer_tools.doctor.output import clip
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
-from finalizers.install.manifests import BACKEND, FINALIZERS
+from finalizers import manifests
 from finalizers.kube.client import CRDS, Resource
 
 _FORMS = {
-    FINALIZERS: re.compile(r"[\w.-]+/[\w.-]+(,[^,\s]+)*"),
-    BACKEND: re.compile(r"[^=\s]+=[a-z0-9-]+\.[a-z0-9.-]+"),
+    manifests.FINALIZERS: re.compile(r"[\w.-]+/[\w.-]+(,[^,\s]+)*"),
+    manifests.BACKEND: re.compile(r"[^=\s]+=[a-z0-9-]+\.[a-z0-9.-]+"),
 }
 
 
@@ -88,7 +88,7 @@ async def _with_crds(session: Session) -> list[Operator]:
     return [
         _operator(session, crd, resource, f"{resource.kind}.{resource.group}", crd.annotations)
         for crd in await session.items(CRDS, metadata_only=True)
-        if FINALIZERS in crd.annotations and (resource := session.kinds.named(crd.name))
+        if manifests.FINALIZERS in crd.annotations and (resource := session.kinds.named(crd.name))
     ]
 
 
@@ -114,6 +114,6 @@ async def _of_unowned_kinds(session: Session) -> list[Operator]:
 def _operator(
     session: Session, crd: Item | None, resource: Resource, kind: str, told: Mapping[str, str]
 ) -> Operator:
-    field, _, backend = told.get(BACKEND, "").partition("=")
-    names = told[FINALIZERS].split(",")
+    field, _, backend = told.get(manifests.BACKEND, "").partition("=")
+    names = told[manifests.FINALIZERS].split(",")
     return Operator(crd, resource, kind, names, field, session.kinds.named(backend))

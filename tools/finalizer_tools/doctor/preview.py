@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import NamedTuple
 
 from finalizer_tools.doctor import known
@@ -15,19 +14,19 @@ from finalizer_tools.doctor.output import BOLD, note, say, some
 from finalizer_tools.doctor.references import CONTENT, SNAPSHOT, disk_ids
 from finalizer_tools.doctor.retention import (
     CANNOT_TELL,
-    awaits_switch_to_retain,
+    as_managed,
+    decide,
     in_words,
     record_after_release,
-    retention,
 )
 from finalizer_tools.doctor.scan import Gaps, Inventory, gap_data, gap_lines, inventory
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_refusal
 from finalizer_tools.doctor.status import read_status
 from finalizer_tools.doctor.users import content_finalizers, protects, users_of
 from finalizer_tools.doctor.views import view_of
-from finalizers.api.pause import is_paused
 from finalizers.kube.client import CRDS, EVENTS, NAMESPACES, Body
 from finalizers.kube.models import rfc3339
+from finalizers.leftovers.policy import Action, is_paused, overrules, window_end
 
 _LINES = 50
 _DRY_RUN = "the dry run"
@@ -240,27 +239,24 @@ async def _fate(session: Session, operator: Operator, item: Item, target: Item) 
     """Whether a managed object's resources are destroyed, retained or left behind, and why."""
     if stored := await record_after_release(session, operator, item):
         record = stored.valid()
-        if awaits_switch_to_retain(item, record):
+        if overrules(as_managed(item), record):
             return "destroyed", "its record says so until the operator has seen Retain"
-        if record.expires_at:
-            return _recoverable(record.expires_at)
+        if record.in_window:
+            return "recoverable", f"it is {record.how_long}"
         fate = "destroyed" if record.state == "Deferred" else "retained"
         return fate, f"it has a {record.state} leftover record"
     if not operator.has_finalizer(item):
         unless = ", unless the operator removed that after its cleanup" if item.due else ""
         return "left behind", f"it lacks the operator's finalizer{unless}"
-    kept = await retention(session, operator, item, best_effort=True)
-    if kept and not kept.until:
-        return "retained", in_words(kept.cause)
+    decision, world = await decide(session, operator, item, best_effort=True)
+    if decision.action is Action.RETAIN and not decision.window:
+        return "retained", in_words(decision.cause)
     if target.is_a(CRDS) and target.name == operator.resource.name and not item.due:
         return "retained", "deleting the CRD destroys no data"
-    if kept and kept.until:
-        return _recoverable(kept.until)
+    if decision.window:
+        end = rfc3339(window_end(decision.window, world.now))
+        return "recoverable", f"it is destroyed when its recovery window ends, not before {end}"
     return "destroyed", "deletionPolicy is Delete"
-
-
-def _recoverable(until: datetime) -> tuple[str, str]:
-    return "recoverable", f"it is destroyed when its recovery window ends, at {rfc3339(until)}"
 
 
 async def _with_spec_and_status(session: Session, listed: Item, target: Item) -> Item | None:
@@ -276,10 +272,10 @@ async def _with_spec_and_status(session: Session, listed: Item, target: Item) ->
 
 def _volume_fate(deleted: Item, volume: Item) -> Fate:
     """`deleted` is the volume's claim, or the volume itself."""
-    policy = volume.spec.get("persistentVolumeReclaimPolicy")
-    fate, because = "destroyed", f"its reclaim policy is {policy}"
+    reclaim = volume.spec.get("persistentVolumeReclaimPolicy")
+    fate, because = "destroyed", f"its reclaim policy is {reclaim}"
     waits_for_disk = {known.VOLUME_DELETION, known.CSI_VOLUME_DELETION} & set(volume.finalizers)
-    if policy == "Retain":
+    if reclaim == "Retain":
         fate = "retained"
     elif deleted.is_a(VOLUMES) and not (waits_for_disk and volume.spec.get("claimRef")):
         fate, because = "left behind", f"{because}, but only the deletion of a claim sets that off"

@@ -1,5 +1,6 @@
 """Reads leftover records, and tells an operator's own from unreadable ones and look-alikes."""
 
+import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,10 +10,10 @@ from finalizer_tools.doctor.leases import lease_in, operator_namespace
 from finalizer_tools.doctor.output import clip, escape
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_forbidden
 from finalizer_tools.errors import Failure
-from finalizers.install.manifests import LATE_CALL_WINDOW
-from finalizers.kube.client import CONFIGMAPS, ApiError
-from finalizers.kube.models import rfc3339
-from finalizers.leftovers.history import window_end
+from finalizers import manifests
+from finalizers.kube.client import CONFIGMAPS, ApiError, Name
+from finalizers.kube.models import now, rfc3339
+from finalizers.leftovers import policy
 from finalizers.leftovers.record import LABEL, MAY_AWAIT_CLEANUP, Leftover, record_name
 
 _PAGE = 20
@@ -74,34 +75,39 @@ async def record_of(session: Session, kind: str, uid: str) -> StoredRecord | Non
     return await _check(session, configmap) if configmap else None
 
 
-async def claimed_records(session: Session, kind: str) -> list[Leftover]:
-    """The records of `Kind.group` that an object has begun to adopt, without their specs."""
+async def records_named(session: Session, kind: str, name: Name) -> list[Leftover]:
+    """The records of the objects of `Kind.group` that had this name, without their larger parts."""
 
-    async def ask() -> list[Leftover]:
-        return [
-            each.record.model_copy(update={"spec": {}})
-            async for each in _read(session, await operator_namespace(session, kind), LABEL)
-            if each.record and each.record.adopted_by and not each.problem
-        ]
+    async def ask() -> dict[Name, list[Leftover]]:
+        found: dict[Name, list[Leftover]] = {}
+        async for each in _read(session, await operator_namespace(session, kind), LABEL):
+            if (record := each.record) and record.owner.kind == kind and not each.problem:
+                slim = record.changed(spec={}, holds=record.holds[:1], inherited_status=None)
+                found.setdefault(record.name, []).append(slim)
+        return found
 
-    return await session.cached(("claimed records", kind), ask)
+    return (await session.cached(("records by name", kind), ask)).get(name, [])
+
+
+async def said_on_lease(session: Session, kind: str, annotation: str) -> str | None:
+    """None if the operator of `Kind.group` does not say, or its Lease cannot be read."""
+    with suppress(Failure, *REQUEST_ERRORS):
+        if lease := await lease_in(session, kind, await operator_namespace(session, kind)):
+            return lease.annotations.get(annotation)
+    return None
+
+
+async def late_call_window(session: Session, kind: str) -> float:
+    """For how many seconds a backend may still carry out a call, or 0 if that is not known."""
+    text = await said_on_lease(session, kind, manifests.LATE_CALL_WINDOW) or ""
+    return float(text) if re.fullmatch(r"\d{1,7}(\.\d+)?", text) else 0
 
 
 async def late_calls_end(session: Session, record: Leftover) -> str:
-    """When the backend can no longer carry out a call that went unanswered, as an RFC 3339 time.
-
-    Empty if there was no such call, if that time has passed, or if the operator's Lease does not
-    say how long a call stays valid.
-    """
-    if not record.unanswered_at:
-        return ""
-    with suppress(Failure, *REQUEST_ERRORS, ValueError, OverflowError):
-        kind = record.owner.kind
-        if lease := await lease_in(session, kind, await operator_namespace(session, kind)):
-            window = float(lease.annotations.get(LATE_CALL_WINDOW, ""))
-            if end := window_end(record.unanswered_at, window):
-                return rfc3339(end)
-    return ""
+    """When a call that went unanswered can no longer land, or "" if that is past or not known."""
+    window = await late_call_window(session, record.owner.kind) if record.unanswered_at else 0
+    end = policy.late_calls_end(record.unanswered_at, window, now())
+    return rfc3339(end) if end else ""
 
 
 async def unanswered_call(session: Session, record: Leftover) -> str:

@@ -13,7 +13,7 @@ from finalizer_tools.doctor.refusals import Attempt, explain_refusal, unreadable
 from finalizer_tools.doctor.release_record import PlannedRecord, plan_record
 from finalizer_tools.doctor.retention import (
     CANNOT_TELL,
-    awaits_switch_to_retain,
+    as_managed,
     made_nothing,
     record_after_release,
     resume_command,
@@ -22,9 +22,9 @@ from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is
 from finalizer_tools.doctor.users import content_finalizers, users_of
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
-from finalizers.api.pause import is_paused
 from finalizers.kube.client import CONFIGMAPS, ApiError, Body
-from finalizers.leftovers.record import record_name
+from finalizers.leftovers import policy, record
+from finalizers.leftovers.record import Cause
 
 _CHANGED = "changed meanwhile, so nothing was released; look again"
 
@@ -49,8 +49,8 @@ class Plan:
         """What the user confirms. If this changes before the write, nothing is released."""
         if not self.leftover:
             return self.item.uid
-        record = self.leftover.record
-        return self.item.uid, record.state, record.cause, record.owner, self.leftover.namespace
+        left = self.leftover.record
+        return self.item.uid, left.state, left.cause, left.owner, self.leftover.namespace
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ class Released:
         if self.saved:
             say(f"Saved {self.plan.item} as {self.saved}.")
         if self.plan.leftover:
-            record = self.plan.leftover.record
-            say(f"Stored the {record.state} leftover {record.owner.uid}.")
+            left = self.plan.leftover.record
+            say(f"Stored the {left.state} leftover {left.owner.uid}.")
         rest = f" It is still held by {', '.join(self.remaining)}." if self.remaining else ""
         say(f"Removed {self.plan.finalizer} from {self.plan.item}.{rest}")
 
@@ -119,7 +119,7 @@ async def _plan_managed(
         # The status says so, and only the resourceVersion shows that a status has not changed.
         facts = [skipped, "it was never admitted, so nothing was made and no record is needed"]
         return replace(plan, bypassed=facts, guard="resourceVersion")
-    if is_paused(view.annotations):
+    if policy.is_paused(view.annotations):
         raise Failure(f"{plan.item} is paused; first run: {resume_command(session, plan.item)}")
     leftover = await plan_record(session, operator, view, cluster_id)
     facts = [skipped, *leftover.facts]
@@ -144,7 +144,7 @@ async def _keep_retained(
     except CANNOT_TELL as error:
         unchecked = f"its leftover record, if any, was not checked: {describe(error)}"
         return replace(plan, bypassed=[*plan.bypassed, unchecked])
-    if not (stored and stored.record and awaits_switch_to_retain(view, stored.record)):
+    if not (stored and stored.record and policy.overrules(as_managed(view), stored.record)):
         return plan
     leftover = await plan_record(session, operator, view, cluster_id)
     facts = [*plan.bypassed, *leftover.facts]
@@ -193,7 +193,7 @@ async def release(session: Session, agreed: Plan, cluster_id: str | None) -> Rel
     # write fails. So a Deferred record made from an old spec never replaces its Retained one.
     earlier = None
     if agreed.leftover:
-        name = record_name(agreed.leftover.record.owner.uid)
+        name = record.record_name(agreed.leftover.record.owner.uid)
         earlier = await session.client.get(CONFIGMAPS, name, agreed.leftover.namespace)
     if not (item := await session.reread(agreed.item)):
         raise Failure(f"{agreed.item} has gone meanwhile; nothing was changed")
@@ -207,11 +207,8 @@ async def release(session: Session, agreed: Plan, cluster_id: str | None) -> Rel
     stored = None
     after: Item | None
     if leftover := current.leftover:
-        write = session.client.replace if earlier else session.client.create
         try:
-            stored = await write(
-                CONFIGMAPS, leftover.record.to_configmap(leftover.namespace, earlier)
-            )
+            stored = await _store(session, leftover, earlier)
         except REQUEST_ERRORS as error:
             problem = f"cannot store the leftover, so the finalizer stays: {describe(error)}"
             raise Failure(problem) from None
@@ -236,6 +233,14 @@ async def release(session: Session, agreed: Plan, cluster_id: str | None) -> Rel
         after = live  # Someone else has just removed the finalizer, so the record is still needed.
     remaining = [*content_finalizers(after), *after.finalizers] if after else []
     return Released(current, [each for each in remaining if each != current.finalizer], copy)
+
+
+async def _store(session: Session, leftover: PlannedRecord, earlier: Body | None) -> Body:
+    client, namespace = session.client, leftover.namespace
+    replacing = earlier or await record.reserve(client, namespace, leftover.record)
+    if not earlier and record.Leftover.parse(replacing).cause is not Cause.BEING_RECORDED:
+        raise ApiError(409, "Conflict", "the operator has just stored one")
+    return (await record.write(client, namespace, leftover.record, replacing)).configmap
 
 
 async def _withdraw(session: Session, stored: Body, earlier: Body | None) -> None:

@@ -1,6 +1,6 @@
 """The leftover record that `release` stores before it removes an operator's finalizer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.leases import (
@@ -11,17 +11,15 @@ from finalizer_tools.doctor.leases import (
 )
 from finalizer_tools.doctor.operators import Operator
 from finalizer_tools.doctor.output import some
-from finalizer_tools.doctor.retention import backend_object, how_long, retention
+from finalizer_tools.doctor.retention import as_managed, backend_object, decide, how_long, whole_crd
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.doctor.status import read_status
 from finalizer_tools.errors import Failure
-from finalizers import Blocked, Owner
-from finalizers.backends.place import Place
-from finalizers.install.manifests import CLUSTER_ID
-from finalizers.kube.client import CRDS, NAMESPACES, Body, Resource
-from finalizers.kube.models import now
-from finalizers.leftovers.inherited import inherited_status
-from finalizers.leftovers.record import Leftover
+from finalizers import Blocked, Owner, manifests
+from finalizers.kube.client import NAMESPACES, Body
+from finalizers.kube.models import Metadata, now
+from finalizers.leftovers import policy
+from finalizers.leftovers.record import Cause, Leftover, Place
 
 _NO_SCHEMA: Body = {"spec": {"versions": [{"storage": True, "schema": {"openAPIV3Schema": {}}}]}}
 """For an unowned kind. Its operator has already refused any spec that is too large for a record."""
@@ -41,34 +39,39 @@ async def plan_record(
 ) -> PlannedRecord:
     namespace = await operator_namespace(session, operator.kind)
     cluster, source = await _cluster_id(session, operator, namespace, cluster_id)
+    home = await _namespace(session, item.namespace) if item.namespace else None
     owner = Owner(
         cluster=cluster,
         kind=operator.kind,
         namespace=item.namespace,
-        namespace_uid=await _namespace_uid(session, item.namespace) if item.namespace else "",
+        namespace_uid=home.uid if home else "",
         name=item.name,
         uid=item.uid,
     )
-    status, retained = read_status(item), await retention(session, operator, item)
+    status, (decision, world) = read_status(item), await decide(session, operator, item)
+    decision = policy.without_waiting(decision, Cause.RELEASED)
     # We cannot know which calls the operator has sent, so assume one at the last possible moment.
     stopped_at = (await operator_state(session, operator.kind)).stopped_at
     try:
         record = Leftover.new(
-            "Retained" if retained else "Deferred",
-            retained.cause if retained else "finalizers release",
+            decision.state,
+            decision.cause,
             owner=owner,
             spec=item.spec,
-            crd=await _whole_crd(session, operator.resource) if operator.crd else _NO_SCHEMA,
+            crd=await whole_crd(session, operator.resource.name) if operator.crd else _NO_SCHEMA,
             place=await _place(session, operator, item),
             holds=status.holds,
-            expires_at=retained.until if retained else None,
             unanswered_at=stopped_at or now(),
-            inherited_status=inherited_status(item.body, operator.finalizers[1:]),
+            inherited_status=policy.inherited_status(item.body, operator.finalizers[1:]),
         )
     except Blocked as problem:
         raise Failure(f"{problem.message}: {problem.advice}") from None
+    stays = not set(item.finalizers) <= set(operator.finalizers)
+    world = replace(world, namespace=home)
+    record = policy.decided(record, decision, as_managed(item) if stays else None, world)
 
-    fate = f"kept{how_long(*retained)}" if retained else f"destroyed when {operator} can do so"
+    deferred = record.state == "Deferred"
+    fate = f"destroyed when {operator} can do so" if deferred else how_long(record)
     facts = [
         f"a {record.state} leftover is first stored in {namespace}",
         f"the cluster id is {cluster} ({source})",
@@ -83,15 +86,8 @@ async def plan_record(
 async def _place(session: Session, operator: Operator, item: Item) -> Place:
     """Where the object's resources are. With its backend gone, only the name is known."""
     if backend := await backend_object(session, operator, item):
-        return Place.of(backend.body, await _whole_crd(session, backend.resource))
+        return Place.of(backend.body, await whole_crd(session, backend.resource.name))
     return Place(operator.backend_of(item) or "")
-
-
-async def _whole_crd(session: Session, resource: Resource) -> Body:
-    # A list, not a get: recognising the operator has needed the right to list CRDs already.
-    for crd in await session.items(CRDS, fields=f"metadata.name={resource.name}"):
-        return crd.body
-    raise Failure(f"the CRD {resource.name} has gone meanwhile; nothing was changed")
 
 
 async def _cluster_id(
@@ -102,7 +98,7 @@ async def _cluster_id(
     With any other id in the record, the operator would find nothing of its own to clean up.
     """
     if lease := await lease_in(session, operator.kind, namespace):
-        if published := lease.annotations.get(CLUSTER_ID):
+        if published := lease.annotations.get(manifests.CLUSTER_ID):
             if given and given != published:
                 raise Failure(f"{lease} says that the cluster id is {published}, not {given}")
             return published, "from its Lease"
@@ -113,11 +109,11 @@ async def _cluster_id(
         )
     if given:
         return given, "from --cluster-id"
-    default = await _namespace_uid(session, "kube-system")
+    default = (await _namespace(session, "kube-system")).uid
     return default, "the default; pass --cluster-id if the operator sets another"
 
 
-async def _namespace_uid(session: Session, name: str) -> str:
+async def _namespace(session: Session, name: str) -> Metadata:
     if namespace := await session.get(NAMESPACES, name):
-        return namespace.uid
+        return Metadata.model_validate(namespace.meta)
     raise Failure(f"there is no namespace {name!r}")

@@ -1,39 +1,32 @@
-"""Applies the helper's own rules to tell what a deletion does to an object's resources.
+"""Reads what the helper's policy goes by, and asks it what a deletion would do.
 
 Each `item` is as `view_of` gives it.
 """
 
-from datetime import datetime
+from dataclasses import replace
 
 from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.kinds import is_built_in
 from finalizer_tools.doctor.operators import Operator
-from finalizer_tools.doctor.records import StoredRecord, claimed_records, record_of
+from finalizer_tools.doctor.records import StoredRecord, late_call_window, record_of, records_named
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
 from finalizer_tools.errors import Failure
 from finalizers import Managed
-from finalizers.api import pause
-from finalizers.backends.subject import was_never_admitted
-from finalizers.kube.client import CRDS, Body
-from finalizers.kube.models import rfc3339
-from finalizers.leftovers.record import (
-    IN_WINDOW,
-    NOT_FOUND,
-    UNANSWERED_CALL,
-    UNFINISHED_ADOPTION,
-    Leftover,
-)
-from finalizers.leftovers.retain import BUILT_IN, Retention, recovery_window, why_retain
+from finalizers.kube.client import CRDS, Body, Name
+from finalizers.leftovers import policy
+from finalizers.leftovers.policy import Decision, Fact, World
+from finalizers.leftovers.record import Cause, Leftover
 
 CANNOT_TELL = (Failure, *REQUEST_ERRORS)
 """What the functions here raise when they cannot read what the answer depends on."""
 
-_IN_WORDS = {
-    "deletionPolicy": "deletionPolicy is Retain",
-    IN_WINDOW: "it or its backend has a recoveryWindow",
-    "CRD deleted": "its CRD is being deleted",
-    UNFINISHED_ADOPTION: "it has not finished adopting what an earlier object left",
-    NOT_FOUND: "another program made it, and the cleanup found nothing with this object's mark",
+_IN_WORDS: dict[str, str] = {
+    Cause.POLICY: "deletionPolicy is Retain",
+    Cause.IN_WINDOW: "it or its backend has a recoveryWindow",
+    Cause.CRD_DELETED: "its CRD is being deleted",
+    Cause.UNFINISHED_ADOPTION: "it has not finished adopting what an earlier object left",
+    Cause.NOT_FOUND: "another program made it, and the cleanup found nothing with its mark",
+    Cause.MARK_REMOVED: "its owner mark has gone, so it may be someone else's",
 }
 
 
@@ -42,61 +35,58 @@ def in_words(cause: str) -> str:
     return _IN_WORDS.get(cause, cause)
 
 
-def how_long(cause: str, until: datetime | None) -> str:
-    """Why resources are kept, and for how long, worded to follow "kept"."""
-    end = f" until {rfc3339(until)} and then destroyed" if until else ""
-    return f"{end}, because {in_words(cause)}"
+def how_long(record: Leftover) -> str:
+    """For how long a record's resources are kept, and why, worded to follow "is"."""
+    then = " and then destroyed" if record.in_window and not record.held else ""
+    return f"{record.how_long}{then}, because {in_words(record.cause)}"
 
 
 def resume_command(session: Session, item: Item) -> str:
-    return session.command("kubectl annotate", item, f"{pause.ANNOTATION}-")
+    return session.command("kubectl annotate", item, f"{policy.PAUSED}-")
 
 
 def made_nothing(item: Item) -> bool:
-    return was_never_admitted({"status": item.status})
+    return policy.was_never_admitted({"status": item.status})
 
 
-async def retain_cause(
-    session: Session, operator: Operator, item: Item, *, best_effort: bool = False
-) -> str | None:
-    """Why deleting the object keeps its resources for ever, or None if it does not.
-
-    Only the operator's records show an unfinished adoption, and the user may not be allowed to
-    read them. With `best_effort`, which is for commands that change nothing, an object without
-    `spec.adopt` is then taken not to be adopting.
-    """
+def as_managed(item: Item) -> Managed:
+    """The fields that the policy goes by. The rest of a status may be unreadable."""
+    facts = [condition for each in Fact if (condition := item.condition(each))]
     try:
-        parsed = Managed.model_validate({"metadata": item.meta, "spec": item.spec})
+        return Managed.model_validate(
+            {"metadata": item.meta, "spec": item.spec, "status": {"conditions": facts}}
+        )
     except ValueError as error:
         raise Failure(f"cannot read {item} ({describe(error)}); correct that field") from None
-    crd = await _crd(session, operator)
-    if cause := why_retain(parsed, [], crd):
-        return cause
-    try:
-        records = await claimed_records(session, operator.kind)
-    except CANNOT_TELL:
-        if best_effort and not parsed.spec.adopt:
-            return None
-        raise
-    return why_retain(parsed, records, crd)
 
 
-async def retention(
+async def decide(
     session: Session, operator: Operator, item: Item, *, best_effort: bool = False
-) -> Retention | None:
-    """`retain_cause`, or else the recovery window that would begin now.
+) -> tuple[Decision, World]:
+    """What the operator would do about the object's deletion, and what that goes by.
 
-    With `best_effort`, a backend that the user may not read is taken to have no window.
+    With `best_effort`, which is for commands that change nothing, records and a backend that the
+    user may not read are taken to have no say, unless the object has `spec.adopt`.
     """
-    if cause := await retain_cause(session, operator, item, best_effort=best_effort):
-        return Retention(cause)
-    try:
-        backend = await backend_object(session, operator, item)
-    except REQUEST_ERRORS:
-        if not best_effort:
-            raise
-        backend = None
-    return recovery_window(*(each.spec.get("recoveryWindow") for each in (item, backend) if each))
+    obj, world = as_managed(item), World(crd=await _crd(session, operator))
+    if not policy.why_kept_for_ever(obj, world):
+        try:
+            records = await records_named(session, operator.kind, Name.of(item.body))
+            world = replace(world, records=records)
+        except CANNOT_TELL:
+            if obj.spec.adopt or not best_effort:
+                raise
+    if not policy.why_kept_for_ever(obj, world):
+        try:
+            if backend := await backend_object(session, operator, item):
+                world = replace(world, backend_window=backend.spec.get("recoveryWindow"))
+        except REQUEST_ERRORS:
+            if not best_effort:
+                raise
+    decision = policy.on_deletion(obj, world)
+    if decision.window:
+        world = replace(world, late_call_window=await late_call_window(session, operator.kind))
+    return decision, world
 
 
 async def backend_object(session: Session, operator: Operator, item: Item) -> Item | None:
@@ -106,11 +96,19 @@ async def backend_object(session: Session, operator: Operator, item: Item) -> It
     return await session.cached((kind, name), lambda: session.get(kind, name))
 
 
+async def whole_crd(session: Session, name: str) -> Body:
+    # A list, not a get: recognising the operator has needed the right to list CRDs already.
+    for crd in await session.items(CRDS, fields=f"metadata.name={name}"):
+        return crd.body
+    raise Failure(f"the CRD {name} has gone meanwhile; nothing was changed")
+
+
 async def _crd(session: Session, operator: Operator) -> Body:
     if operator.crd:
         return operator.crd.body
     crds = [] if is_built_in(operator.resource) else await session.items(CRDS, metadata_only=True)
-    return next((each.body for each in crds if each.name == operator.resource.name), BUILT_IN)
+    named = (each.body for each in crds if each.name == operator.resource.name)
+    return next(named, policy.BUILT_IN)
 
 
 async def record_after_release(
@@ -120,9 +118,3 @@ async def record_after_release(
     if not item.due or operator.has_finalizer(item):
         return None
     return await record_of(session, operator.kind, item.uid)
-
-
-def awaits_switch_to_retain(item: Item, record: Leftover) -> bool:
-    """Whether Retain was set after the object was released, and the operator has yet to see it."""
-    cleanup_pending = record.awaits_cleanup and record.cause != UNANSWERED_CALL
-    return cleanup_pending and item.spec.get("deletionPolicy") == "Retain"

@@ -7,7 +7,7 @@ from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.output import clip
 from finalizer_tools.doctor.session import describe
 from finalizers import Hold, Model
-from finalizers.api.models import Cleanup
+from finalizers.leftovers.record import Cleanup
 
 M = TypeVar("M", bound=Model)
 

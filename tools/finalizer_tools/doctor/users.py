@@ -8,12 +8,13 @@ from finalizer_tools.doctor.item import CLAIMS, PODS, VOLUMES, Item
 from finalizer_tools.doctor.leases import possible_namespaces
 from finalizer_tools.doctor.operators import Operator, operators
 from finalizer_tools.doctor.records import records_awaiting_cleanup
-from finalizer_tools.doctor.retention import made_nothing
+from finalizer_tools.doctor.retention import made_nothing, whole_crd
 from finalizer_tools.doctor.scan import Gaps, inventory
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.doctor.views import view_of
 from finalizers.kube.client import CRDS, NAMESPACES, SECRETS, Body, Resource
-from finalizers.leftovers.record import Leftover
+from finalizers.leftovers.policy import needs_backend
+from finalizers.leftovers.record import Leftover, Place
 
 
 @dataclass
@@ -158,19 +159,21 @@ async def _backend_users(session: Session, item: Item, group: str) -> Users | No
     if not item.is_a(SECRETS) and (item.resource.group != group or item.resource.namespaced):
         return None
     users = Users("BackendInUse", "uses the backend")
-    names = set() if item.is_a(SECRETS) else {item.name}
+    every = [] if item.is_a(SECRETS) else [item]
     groups = {group}
     for operator in await operators(session):
         if not operator.backend or operator.backend.group != group:
             continue
         if item.is_a(SECRETS):
             backends = await session.items(operator.backend)
-            used = {each.name for each in backends if each.spec.get("secretName") == item.name}
+            every += (
+                named := [each for each in backends if each.spec.get("secretName") == item.name]
+            )
+            used = {each.name for each in named}
         elif item.is_a(operator.backend):
             used = {item.name}
         else:
             continue
-        names |= used
         users.operator = operator
         groups.add(operator.domain)
         for each in filter(operator.has_finalizer, await session.items(operator.resource)):
@@ -178,18 +181,28 @@ async def _backend_users(session: Session, item: Item, group: str) -> Users | No
             if operator.backend_of(view) in used and not made_nothing(view):
                 users.items.append(each)
     # Records outlive the managed kind's CRD, so look for them even if it has gone.
-    await _add_deferred(session, users, groups, names)
+    await _add_deferred(session, users, groups, every)
     return users if users.operator or users.records else None
 
 
+async def _needs(session: Session, record: Leftover, backends: list[Item]) -> bool:
+    for each in backends:
+        if each.name == record.backend:
+            crd = await whole_crd(session, each.resource.name)
+            return needs_backend(record, Place.of(each.body, crd))
+    return False
+
+
 async def _add_deferred(
-    session: Session, users: Users, groups: set[str], backends: set[str]
+    session: Session, users: Users, groups: set[str], backends: list[Item]
 ) -> None:
     """Add the records of these API groups whose cleanup needs one of these backends."""
     async for stored in records_awaiting_cleanup(session):
         if not (record := stored.record):
             users.unreadable.append(f"{stored.configmap} is not counted: {stored.problem}")
-        elif record.owner.kind.partition(".")[2] in groups and record.backend in backends:
+        elif record.owner.kind.partition(".")[2] in groups and await _needs(
+            session, record, backends
+        ):
             # If the operator's namespace is in doubt, count a record wherever it might be.
             places = await possible_namespaces(session, record.owner.kind)
             if not places or stored.configmap.namespace in places or not stored.problem:

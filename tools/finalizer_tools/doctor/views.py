@@ -6,7 +6,7 @@ from finalizer_tools.doctor.operators import Operator
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.errors import Failure
 from finalizers.kube.client import CONFIGMAPS, Name
-from finalizers.shapes.unowned import Companion, annotated_fields, companion_name
+from finalizers.shapes.companion import COMPANION, annotated_fields, companion_name
 
 
 async def view_of(session: Session, operator: Operator, item: Item) -> Item:
@@ -17,7 +17,7 @@ async def view_of(session: Session, operator: Operator, item: Item) -> Item:
     namespace = await operator_namespace(session, operator.kind)
     configmap = await session.get(CONFIGMAPS, name, namespace)
     try:
-        companion = Companion.parse(configmap.body) if configmap else None
+        companion = COMPANION.parse(configmap.body).value if configmap else None
     except ValueError:
         raise Failure(f"this release cannot read {configmap}") from None
     if companion is None or companion.object_uid != item.uid:

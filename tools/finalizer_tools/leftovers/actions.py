@@ -2,14 +2,21 @@
 
 from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.operators import operator_named
-from finalizer_tools.doctor.records import StoredRecord, claimed_records, late_calls_end
-from finalizer_tools.doctor.retention import in_words, retain_cause
+from finalizer_tools.doctor.records import (
+    StoredRecord,
+    late_calls_end,
+    records_named,
+    said_on_lease,
+)
+from finalizer_tools.doctor.retention import decide, in_words
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
+from finalizers import manifests
 from finalizers.kube.client import CONFIGMAPS, NAMESPACES, ApiError
-from finalizers.kube.models import rfc3339
-from finalizers.leftovers.record import UNFINISHED_ADOPTION, Leftover
+from finalizers.kube.models import now
+from finalizers.leftovers import policy
+from finalizers.leftovers.record import Cause, Leftover, write
 
 _CHANGED = "the record changed meanwhile, so nothing was done; look again"
 
@@ -21,9 +28,11 @@ async def check_reap(session: Session, stored: StoredRecord) -> list[str]:
     facts = [f"Reaping the {stored} has its operator destroy:"]
     facts += [f"  {hold.kind} {hold.name}" for hold in record.holds]
     facts += [] if record.holds else ["  whatever carries its mark; the record lists nothing"]
-    if record.expires_at:
-        facts.append(f"This ends its recovery window now, not at {rfc3339(record.expires_at)}.")
-    if record.adopted_by or record.cause == UNFINISHED_ADOPTION:
+    if record.in_window:
+        facts.append(f"This ends its recovery window now. Otherwise it is {record.how_long}.")
+    if record.cause is Cause.MARK_REMOVED:
+        facts.append("What still has no mark is not touched, and stays on record.")
+    if record.adopted_by or record.cause is Cause.UNFINISHED_ADOPTION:
         facts.append(
             "After an unfinished adoption, another leftover of this name may own some of these."
         )
@@ -34,9 +43,13 @@ async def check_reap(session: Session, stored: StoredRecord) -> list[str]:
         await _check_own_object(session, live, owner.kind)
     elif live:
         # An adopter may need several records of its name, and claims each only as it meets it.
-        claims = [record, *await claimed_records(session, owner.kind)]
-        if any(each.adopted_by == live.uid for each in claims):
+        claims = [record, *await records_named(session, owner.kind, record.name)]
+        if any(each.adopted_by == live.uid for each in claims) or live.condition(
+            policy.Fact.ADOPTING
+        ):
             raise _being_adopted(live)
+        if live.condition("Ready").get("status") != "True":
+            facts.append(f"{live} may be waiting for this data, and will then start empty.")
     return facts
 
 
@@ -54,9 +67,12 @@ async def _check_own_object(session: Session, live: Item, kind: str) -> None:
     """While the object that left the record can be seen, it decides what becomes of its data."""
     if not live.due:
         raise Failure(f"{live} still exists; delete that object instead")
-    operator = await operator_named(session, kind)
-    if cause := operator and await retain_cause(session, operator, live):
-        also = "set it to Delete, or " if cause == "deletionPolicy" else ""
+    if not (operator := await operator_named(session, kind)):
+        return
+    decision, _ = await decide(session, operator, live)
+    if decision.action is policy.Action.RETAIN and not decision.window:
+        cause = decision.cause
+        also = "set it to Delete, or " if cause is Cause.POLICY else ""
         raise Failure(
             f"{live} still exists and keeps its data, because {in_words(cause)}; "
             f"{also}reap once the object has gone (see {session.command('finalizers why', live)})"
@@ -72,9 +88,7 @@ def _being_adopted(adopter: Item) -> Failure:
 
 async def reap(session: Session, stored: StoredRecord) -> None:
     await check_reap(session, stored)  # The user may have taken hours to confirm.
-    record = stored.valid()
-    changes = record.changes_to_reap(f"reaped when {record.state}")
-    await _write(session, stored, record.model_copy(update=changes))
+    await _write(session, stored, policy.reaped(stored.valid(), now()))
 
 
 async def approve(session: Session, stored: StoredRecord) -> str:
@@ -84,7 +98,7 @@ async def approve(session: Session, stored: StoredRecord) -> str:
         raise Failure(f"the {stored} is being cleaned up, so nothing can adopt it")
     if not (namespace := await session.get(NAMESPACES, name)):
         raise Failure(f"there is no namespace {name}; create it first, then approve")
-    approved = record.model_copy(update={"approved_namespace_uid": namespace.uid})
+    approved = record.changed(approved_namespace_uid=namespace.uid)
     await _write(session, stored, approved)
     return f"The namespace {name} (uid {namespace.uid}) may now adopt the {stored}."
 
@@ -95,7 +109,7 @@ async def check_forget(session: Session, stored: StoredRecord) -> list[str]:
     if record is None:
         return [f"Deleting {stored.configmap}: {stored.problem}."]
     stored.valid()
-    # Only this record tells the operator to keep the data if the adopter is deleted.
+    # Without this record, the adopter could be refused the rest, or start without it.
     live = await _live_namesake(session, record) if record.adopted_by else None
     if live and live.uid == record.adopted_by:
         raise _being_adopted(live)
@@ -107,7 +121,18 @@ async def check_forget(session: Session, stored: StoredRecord) -> list[str]:
     if record.holds:
         facts.append("These stay; to remove them by hand:")
         facts += [f"  {hold.kind} {hold.name}: {hold.command}" for hold in record.holds]
-    return [*facts, "While its mark exists, the sweep will list it again as Orphaned."]
+    if record.suspended:
+        facts.append("They stay closed to their users until an object adopts them.")
+    return [*facts, await _what_lists_it_again(session, record)]
+
+
+async def _what_lists_it_again(session: Session, record: Leftover) -> str:
+    swept = await said_on_lease(session, record.owner.kind, manifests.SWEPT)
+    if swept is None:
+        return "Nothing will list it again, unless its operator has a sweep and its mark exists."
+    if record.owner.kind not in swept.split(","):
+        return "Its operator has no sweep, so nothing will list it again."
+    return "While its mark and its backend exist, the sweep will list it again as Orphaned."
 
 
 async def forget(session: Session, stored: StoredRecord) -> None:
@@ -121,9 +146,8 @@ async def forget(session: Session, stored: StoredRecord) -> None:
 
 async def _write(session: Session, stored: StoredRecord, record: Leftover) -> None:
     """The resourceVersion makes this fail if, say, an adoption has begun since we read it."""
-    configmap = record.to_configmap(stored.configmap.namespace, replacing=stored.configmap.body)
     try:
-        await session.client.replace(CONFIGMAPS, configmap)
+        await write(session.client, stored.configmap.namespace, record, stored.configmap.body)
     except ApiError as error:
         if error.status in (404, 409):
             raise Failure(_CHANGED) from None

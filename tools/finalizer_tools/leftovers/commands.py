@@ -45,6 +45,9 @@ def leftovers(
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="Of all namespaces: the default.")
     ] = False,
+    pending: Annotated[
+        bool, typer.Option("--pending", help="Only cleanups to come. Exit 1 if there are any.")
+    ] = False,
     operator_namespace: options.OperatorNamespace = None,
     output: options.Output = None,
     context: options.Context = None,
@@ -61,11 +64,14 @@ def leftovers(
     flags = ClusterFlags(kubeconfig, context, namespace, operator_namespace)
     with TemporaryFile() as scratch_file:
         listing = Listing(scratch_file)
-        flags.run(lambda session: listing.read(session, None if all_namespaces else namespace))
+        scope = None if all_namespaces else namespace
+        flags.run(lambda session: listing.read(session, scope, pending=pending))
         if output:
             listing.dump(output)
         else:
             listing.show()
+    if pending and listing.has_records:
+        raise typer.Exit(1)
 
 
 @app.command(cls=LikeKubectl)
@@ -103,7 +109,7 @@ def approve(
 ) -> None:
     """Let a recreated namespace adopt one leftover of the earlier one.
 
-    For all of a namespace's, use `finalizers leftovers manifest -n NAMESPACE --approve`.
+    For all of a deletion's, use `finalizers leftovers manifest -n NAMESPACE --approve`.
     """
     from finalizer_tools.doctor.session import ClusterFlags
     from finalizer_tools.leftovers import actions, lookup
@@ -126,7 +132,7 @@ def manifest(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Print the object that would adopt a leftover, or those for all of a namespace.
+    """Print the object that would adopt a leftover, or those for a namespace's latest deletion.
 
     To undo a deletion, pipe this into `kubectl apply -f -`.
     """

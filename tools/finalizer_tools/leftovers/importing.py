@@ -15,10 +15,9 @@ from finalizer_tools.doctor.release_record import plan_record
 from finalizer_tools.doctor.session import Session, is_forbidden
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
-from finalizers.api.context import IMPORT_ADVICE
 from finalizers.kube.client import ApiError
-from finalizers.leftovers.record import IMPORT, Leftover, store
-from finalizers.owner import UNMARKED
+from finalizers.leftovers.policy import Fact
+from finalizers.leftovers.record import Cause, Leftover, reserve, write
 
 
 @dataclass(frozen=True)
@@ -38,20 +37,19 @@ async def plan(session: Session, item: Item) -> Approval:
     for operator in await operators_of(session, item.resource):
         view = await view_of(session, operator, item)
         ready = view.condition("Ready")
-        conflict, importable, warning = ready.get("message", "").partition(IMPORT_ADVICE)
+        importable = view.condition(Fact.IMPORTABLE)
         if view.status.get("observedGeneration") != view.meta.get("generation"):
             state = "its operator has yet to report on its present spec" if ready else state
         elif not (importable and ready["reason"] == "Conflict"):
             state = ": ".join(filter(None, [f"it is {ready['reason']}", ready.get("message")]))
         else:
             planned = await plan_record(session, operator, view, None)
-            what = conflict.partition(f" {UNMARKED}")[0]
             facts = [
-                f"Deleting {item} will destroy {clip(what)} once it is imported.",
+                f"Deleting {item} will destroy {clip(importable['message'])} once it is imported.",
                 "That goes for every resource of this object that has no owner mark.",
                 f"  uid:  {item.uid}",
                 f"  spec: {clip(json.dumps(view.spec))}",
-                *([f"Warning: {clip(warning.lstrip('; '))}"] if warning else []),
+                f"Warning: its operator says: {clip(ready['message'], 2000)}",
             ]
             return Approval(item, _approving(planned.record), planned.namespace, facts)
     raise Failure(f"{item} is not in Conflict with an unmarked resource; {clip(state)}")
@@ -64,7 +62,7 @@ def _approving(record: Leftover) -> Leftover:
     nobody = str(uuid.uuid5(uuid.NAMESPACE_OID, f"import {owner.uid}"))
     return Leftover(
         state="Retained",
-        cause=IMPORT,
+        cause=Cause.IMPORT,
         owner=owner.model_copy(update={"uid": nobody}),
         spec=record.spec,
         backend=record.backend,
@@ -83,7 +81,8 @@ async def approve(session: Session, agreed: Approval) -> None:
     ):
         raise Failure(f"{agreed.item} changed meanwhile, so nothing was approved; look again")
     try:
-        await store(session.client, agreed.namespace, agreed.record)
+        replacing = await reserve(session.client, agreed.namespace, agreed.record)
+        await write(session.client, agreed.namespace, agreed.record, replacing)
     except ApiError as error:
         if is_forbidden(error):
             needed = f"the right to create and update ConfigMaps in {agreed.namespace}"

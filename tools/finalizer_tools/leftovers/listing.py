@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from finalizer_tools.doctor.output import age, clip, dump_items, note, say, some, table
-from finalizer_tools.doctor.records import all_records, late_calls_end, unanswered_call
+from finalizer_tools.doctor.records import (
+    all_records,
+    late_calls_end,
+    records_awaiting_cleanup,
+    unanswered_call,
+)
 from finalizer_tools.doctor.session import Session
 from finalizers.kube.client import Body
-from finalizers.kube.models import rfc3339
-from finalizers.leftovers.record import UNANSWERED_CALL, Leftover
+from finalizers.leftovers.record import Cause, Leftover
 
 
 class _Row(NamedTuple):
@@ -33,9 +37,9 @@ class Listing:
         self._rows: list[_Row] = []
         self._skipped: list[_Skipped] = []
 
-    async def read(self, session: Session, namespace: str | None) -> None:
+    async def read(self, session: Session, namespace: str | None, *, pending: bool) -> None:
         """With a namespace, only the records of objects that were in it."""
-        async for stored in all_records(session):
+        async for stored in records_awaiting_cleanup(session) if pending else all_records(session):
             record, configmap = stored.record, stored.configmap
             if record and namespace and record.owner.namespace != namespace:
                 continue
@@ -49,6 +53,10 @@ class Listing:
             data = record.to_body() | {"operatorNamespace": configmap.namespace}
             self._file.write(f"{json.dumps(data)}\n".encode())
         self._rows.sort()
+
+    @property
+    def has_records(self) -> bool:
+        return bool(self._rows)
 
     def dump(self, form: str) -> None:
         skipped = [{"object": each.reference, "reason": each.reason} for each in self._skipped]
@@ -70,10 +78,10 @@ class Listing:
 
 
 async def _cells(session: Session, record: Leftover) -> list[str]:
-    owner, cause = record.owner, record.cause
-    if record.expires_at:
-        cause += f": kept until {rfc3339(record.expires_at)}"
-    if cause == UNANSWERED_CALL:
+    owner, cause = record.owner, str(record.cause)
+    if record.in_window:
+        cause += f": {record.how_long}"
+    if record.cause is Cause.UNANSWERED_CALL:
         cause += f": {await unanswered_call(session, record)}"
     elif end := await late_calls_end(session, record):
         cause += f"; a call to the backend may still land until {end}"

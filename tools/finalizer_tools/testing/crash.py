@@ -18,8 +18,7 @@ from finalizers import Body, Client, Controller, Unowned, manifests
 from finalizers.api.children import overlay
 from finalizers.api.controller import qualified_kind, served_as
 from finalizers.kube.client import NAMESPACES
-from finalizers.runtime.running import Key
-from finalizers.shapes.unowned import ANNOTATIONS
+from finalizers.shapes.companion import ANNOTATIONS
 
 _TRIES_TO_REACH = 3
 _LIVES_AT_ONCE = 8
@@ -144,11 +143,15 @@ async def _load_backend(
         if (spec := controller.kind.select(defaulted)) is None:
             raise Flaw(f"{controller.kind.__name__}.select does not select the sample")
         defaulted = {"spec": spec.to_body()}
-    backends = operator.running.backends
-    name = backends.name_in(defaulted)
+    backends = operator.running.kind.backends
+    name = controller.backend_in(defaulted["spec"])
     backend = await backends.get(name)
-    if controller.backends and controller.backends.probe:
-        await operator.running.run_pass(Key("backend", name))
+    if (
+        controller.backends
+        and controller.backends.probe
+        and (loop := operator.running.backend_loop)
+    ):
+        await loop.reconcile_backend(name)
     await operator.close()
     if controller.backends and not backend.exists:
         kind = controller.backends.kind.resource.kind

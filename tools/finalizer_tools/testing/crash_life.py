@@ -9,7 +9,10 @@ from typing import Any
 from finalizer_tools.sandbox.cluster import Cluster
 from finalizer_tools.testing.crash_operator import Mode, Operator, Point
 from finalizers import Body
+from finalizers.api.children import overlay
 from finalizers.api.parsing import parse_managed
+from finalizers.kube.models import now
+from finalizers.leftovers import policy
 
 _FAILED_PASSES = 5
 _LONGEST_PAUSE = 2
@@ -162,7 +165,11 @@ class LifeBesideForeignResources(Life):
         cluster = self._setup.cluster
         self._operator = self._setup.start(None)
         earlier = await self._leave_resources_behind(sample)
-        self._body = cluster.apply(self._setup.with_fields(sample, {"adopt": False}))
+        # The helper would turn it away before any step, and it is the steps that are on trial.
+        unasked = {"metadata": {"annotations": {policy.START_EMPTY: "true"}}}
+        self._body = cluster.apply(
+            overlay(self._setup.with_fields(sample, {"adopt": False}), unasked)
+        )
         try:
             await self._check_sweep(earlier)
             for _ in range(_FAILED_PASSES):  # It should get no further than a Conflict.
@@ -189,10 +196,10 @@ class LifeBesideForeignResources(Life):
     async def _check_sweep(self, view: Body) -> None:
         """Otherwise a mistake in the sweep would show only when the first orphan turns up."""
         running = self._operator.running
-        if not running.sweeper:
+        if not running.kind.controller.sweep:
             return
-        backend = await running.backends.get(running.backends.name_in(view))
-        scan = await running.sweeper.scan(backend)
+        backend = await running.kind.backends.get(running.kind.controller.backend_in(view["spec"]))
+        scan = await running.sweeps.scan(backend)
         if (found := scan.marks.get(view["metadata"]["uid"])) is None:
             cause = f": {backend.scrub(repr(scan.error))}" if scan.error else ""
             raise Flaw(f"the sweep does not find the mark of a resource that has no object{cause}")
@@ -203,10 +210,10 @@ class LifeBesideForeignResources(Life):
     async def _reap(self, earlier: Body) -> None:
         """Have the operator clean up what was retained, as `finalizers leftovers reap` does."""
         operator, uid = self._setup.start(None), earlier["metadata"]["uid"]
-        records = operator.running.records
+        records = operator.running.kind.records
         try:
             if stored := await records.read(uid):
-                await records.update(stored, state="Deferred")
+                await records.update(stored, policy.reaped(stored.value, now()))
             async with asyncio.timeout(self._setup.timeout):
                 while await records.exists(uid):
                     await asyncio.sleep(min(await operator.reconcile(earlier), _LONGEST_PAUSE))

@@ -8,12 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 from finalizers import Body, Client, Controller, Group, Settings, Step, Wait
 from finalizers.api.controller import as_steps
-from finalizers.kube.client import intercepted
-from finalizers.runtime.running import Key, RunningController
+from finalizers.kube.client import Name, intercepted
+from finalizers.runtime.running import RunningController
 from finalizers.steps import Postponed
 
 Mode = Literal["provisioning", "cleanup"]
 
+_AFTER_AN_ERROR = 0.25
 _RUNS_OF_A_STEP = 2
 """A step that polls runs any number of times, and the later runs are like the second."""
 
@@ -64,22 +65,22 @@ class Operator:
 
     async def reconcile(self, body: Body) -> float:
         """Run one pass, unless it dies. Returns the seconds until it wants another."""
-        meta, self.waiting, delay = body["metadata"], False, None
+        self.waiting, delay = False, None
         try:
-            delay = await self.running.run_pass(
-                Key("object", meta["name"], meta.get("namespace", ""))
-            )
+            delay = await self.running.objects.work(Name.of(body))
+        except* Exception:
+            delay = _AFTER_AN_ERROR  # It could not even write its status. The queue would retry.
         except* Crash:
             pass
         return delay or 0
 
     async def view(self, body: Body) -> Body | None:
         """The object with its spec and status, wherever its kind keeps them."""
-        meta, client = body["metadata"], self.running.source.client
+        meta, client = body["metadata"], self.running.kind.source.client
         return await client.get(self.model.resource, meta["name"], meta.get("namespace"))
 
     async def close(self) -> None:
-        await self.running.backends.close()
+        await self.running.kind.backends.close()
 
     def _watched(self, step: Step[Any]) -> Step[Any]:
         async def run(ctx: Any) -> Wait | None:

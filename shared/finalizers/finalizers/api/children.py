@@ -9,7 +9,6 @@ from typing import Any
 from finalizers.api.context import Context
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.owner import Owner
-from finalizers.shapes.unowned import Unowned
 from finalizers.steps import Blocked, Wait
 
 _USUAL_TERMINATION = timedelta(seconds=10)
@@ -18,7 +17,7 @@ _USUAL_TERMINATION = timedelta(seconds=10)
 
 def is_child(ctx: Context[Any, Any, Any], body: Body) -> bool:
     """Whether this pass's object is an owner of `body`."""
-    return any(each["uid"] == _uid(ctx) for each in body["metadata"].get("ownerReferences", ()))
+    return any(each["uid"] == ctx._api_uid for each in body["metadata"].get("ownerReferences", ()))
 
 
 async def get_child(ctx: Context[Any, Any, Any], resource: Resource, name: str) -> Body | None:
@@ -170,14 +169,9 @@ def _reference(ctx: Context[Any, Any, Any]) -> Body:
         "apiVersion": kind.api_version,
         "kind": kind.kind,
         "name": ctx.owner.name,
-        "uid": _uid(ctx),
+        "uid": ctx._api_uid,
         "controller": True,
     }
-
-
-def _uid(ctx: Context[Any, Any, Any]) -> str:
-    """As the garbage collector knows it."""
-    return ctx.object.object_uid if isinstance(ctx.object, Unowned) else ctx.owner.uid
 
 
 def overlay(current: Body, content: Body) -> Body:

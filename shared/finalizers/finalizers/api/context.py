@@ -1,25 +1,23 @@
 """What a step is given."""
 
-from collections.abc import Awaitable, Callable
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from finalizers.api.models import Managed, ManagedSpec, is_ready
 from finalizers.api.settings import Settings
 from finalizers.external import Hold
-from finalizers.kube.client import Body, Client, Name, Resource
+from finalizers.kube.client import Body, Client, Resource
 from finalizers.kube.models import Metadata
-from finalizers.owner import LEAVE_IT, UNMARKED, Owner, check_adoption
-from finalizers.steps import Blocked
+from finalizers.owner import Owner
 
 T = TypeVar("T", bound=Managed)
 B = TypeVar("B", default=Any)
 S = TypeVar("S", bound=Settings, default=Settings)
 
-IMPORT_ADVICE = "an administrator can hand it to this object with `finalizers import`"
-"""The command looks for this in the Ready condition."""
+_NO_MARK = "# Its owner mark has gone. Only if you are sure whose it is: "
 
 
 @dataclass
@@ -29,29 +27,14 @@ class StepReport:
     log_fields: dict[str, Any] = field(default_factory=dict)
     holds: list[Hold] = field(default_factory=list)
     removed: list[tuple[str, str]] = field(default_factory=list)
+    left_unmarked: bool = False
     again_in: list[float] = field(default_factory=list)
     events: list[tuple[str, str]] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)
 
 
-class Adoption(Protocol):
-    """One object's taking over of what an earlier one left, or of what has no owner."""
-
-    @property
-    def unfinished(self) -> bool: ...
-
-    @property
-    def importing(self) -> bool: ...
-
-    async def may_import(self) -> bool:
-        """Whether an administrator has approved this object, with the spec that it has now."""
-
-    async def begin(self, earlier: Owner, what: str) -> None:
-        """Note durably that `what` is about to get a new mark, or raise if it may not."""
-
-
 @dataclass(eq=False)
-class Context(Generic[T, B, S]):
+class Context(ABC, Generic[T, B, S]):
     """One pass over one object: `Context[Kind]`, or `Context[Kind, BackendClient, Settings]`.
 
     Normal steps may set fields on `object.status`; they are stored when the pass ends. Finalize
@@ -70,29 +53,26 @@ class Context(Generic[T, B, S]):
     """Whether another program looked after this object, and no pass has wholly succeeded since."""
     backend_name: str
     """Empty if the kind has no backends."""
-
-    _report: StepReport
-    _backend: Callable[[], B]
-    _namespace: Callable[[str], Awaitable[Metadata | None]]
-    _adoption: Adoption
-    _watch: Callable[[Resource, Name], None]
     memo: dict[Any, Any] = field(default_factory=dict)
     """For a step to hand what it has read to a later one. It lasts for this one pass."""
+    _api_uid: str = ""
+    """The uid by which the API server knows the object. For some kinds `owner.uid` is another."""
+    _report: StepReport = field(default_factory=StepReport)
 
     @property
+    @abstractmethod
     def backend(self) -> B:
         """The client for this object's backend. Raises `Blocked` while it is known to be down."""
-        return self._backend()
 
     @property
+    @abstractmethod
     def adopting(self) -> bool:
         """Whether this object has claimed a leftover, and has not had a successful pass since."""
-        return self._adoption.unfinished
 
     @property
+    @abstractmethod
     def importing(self) -> bool:
         """Whether `finalizers import` has approved this object, and no pass has succeeded since."""
-        return self._adoption.importing
 
     def event(self, reason: str, message: str) -> None:
         """Send an Event about something rare that a normal step did, such as a rotation."""
@@ -109,8 +89,12 @@ class Context(Generic[T, B, S]):
 
     def hold(self, hold: Hold, *, first: bool = False) -> None:
         """List something in `status.holds`. Say it on every pass, in the order to remove them."""
-        if hold not in (holds := self._report.holds):
-            holds.insert(0 if first else len(holds), hold)
+        holds = self._report.holds
+        for index, each in enumerate(holds):
+            if (each.kind, each.name) == (hold.kind, hold.name):
+                holds[index] = hold
+                return
+        holds.insert(0 if first else len(holds), hold)
 
     def removed(self, kind: str, name: str) -> None:
         """Take something off `status.holds`, and put it in the audit line."""
@@ -120,19 +104,32 @@ class Context(Generic[T, B, S]):
         """Ask for another pass within `seconds`, though this one succeeds."""
         self._report.again_in.append(seconds)
 
+    def listed(self, kind: str) -> list[Hold]:
+        """What `status.holds` had of that kind when the pass began."""
+        return [hold for hold in self.object.status.holds if hold.kind == kind]
+
+    def mark_gone(self, kind: str) -> None:
+        """Say that the resource of that kind is there with no mark.
+
+        If it was this object's, it stays listed, and deleting the object leaves a record of it.
+        """
+        for hold in self.listed(kind):
+            command = _NO_MARK + hold.command.removeprefix(_NO_MARK).replace("\n", " ")
+            self.hold(Hold(kind=kind, name=hold.name, command=command))
+            self._report.left_unmarked = True
+
+    @abstractmethod
     async def namespace(self, name: str) -> Metadata | None:
         """A namespace's metadata, or None. When it changes, this object gets another pass."""
-        return await self._namespace(name)
 
+    @abstractmethod
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Body | None:
         """Another object, or None. When it changes, this object gets another pass.
 
         `resource` must be among the Controller's `watches`. `namespace` defaults to this object's.
         """
-        namespace = (namespace or self.owner.namespace) if resource.namespaced else ""
-        self._watch(resource, Name(namespace, name))
-        return await self.client.get(resource, name, namespace)
 
+    @abstractmethod
     async def claim(self, mark: Owner | None, what: str, *, if_imported: str = "") -> bool:
         """Decide whether `what`, which exists and carries `mark`, may be used. For normal steps.
 
@@ -140,17 +137,10 @@ class Context(Generic[T, B, S]):
         over: the step must then put `owner` on it. Raises `Blocked` (Conflict) otherwise.
         `if_imported` is as in `External`.
         """
-        if self.owner.owns(mark):
-            return False
-        if mark is None:
-            if await self._adoption.may_import():
-                return True
-            advice = (LEAVE_IT, IMPORT_ADVICE, if_imported)
-            raise Blocked("Conflict", f"{what} {UNMARKED}", "; ".join(filter(None, advice)))
-        adopt = self.object.spec.adopt or self.adopting  # Once begun, an adoption is finished.
-        check_adoption(self.owner, mark, what, adopt=adopt)
-        await self._adoption.begin(mark, what)
-        return True
+
+    @abstractmethod
+    def check_not_awaited(self, kind: str, what: str) -> None:
+        """Before making `what` empty: raises `Blocked` (Lost) if the object was to adopt it."""
 
 
 @dataclass(frozen=True)

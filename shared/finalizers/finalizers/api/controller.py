@@ -11,12 +11,11 @@ from typing import Any, Generic, Protocol, cast
 from pydantic.fields import FieldInfo
 
 from finalizers.api.context import Context, Found, Sweep, T
-from finalizers.api.models import Backend, Immutable
+from finalizers.api.models import Backend, Immutable, Managed
 from finalizers.api.settings import Settings
-from finalizers.kube.client import Resource
+from finalizers.kube.client import Body, Resource
 from finalizers.kube.models import Model
 from finalizers.names import check_name
-from finalizers.shapes.unowned import Unowned
 from finalizers.steps import Group, Step, StepFunction
 
 
@@ -106,8 +105,7 @@ class Controller(Generic[T]):
     def __post_init__(self) -> None:
         self._check_steps()
         self._check_optional_watches()
-        if issubclass(self.kind, Unowned):
-            self._check_unowned()
+        self.kind.shape.check(self)
         name = check_name(self.finalizer or f"{self.kind.resource.group}/cleanup")
         object.__setattr__(self, "finalizer", name)
         object.__setattr__(self, "name", self.name or f"{self.kind.resource.kind.lower()}-operator")
@@ -142,22 +140,6 @@ class Controller(Generic[T]):
             if setting is None or setting.default is not False:
                 raise ValueError(f"optional_watches needs the setting `{name}: bool = False`")
 
-    def _check_unowned(self) -> None:
-        kind = self.kind.resource
-        if inspect.isabstract(self.kind):
-            raise ValueError(f"{self.kind.__name__} must say which objects are its own: see select")
-        if self.finalizer.partition("/")[0] in ("", kind.group):
-            raise ValueError(f"you do not own {kind.kind}, so name a finalizer in your own domain")
-        if any(name.startswith("kopf.zalando.org/") for name in self.earlier_finalizers):
-            raise ValueError(f"kopf's finalizer on a {kind.kind} may be any kopf operator's")
-        if self.crd:
-            raise ValueError(f"you do not own {kind.kind}, so you cannot install its CRD")
-        if not self.late_calls_harm_successors:
-            raise ValueError(
-                "an Unowned kind needs late_calls_harm_successors: an object that is selected "
-                "again gets the same uid in its marks"
-            )
-
     @property
     def _spec_fields(self) -> dict[str, FieldInfo]:
         return cast(type[Model], self.kind.model_fields["spec"].annotation).model_fields
@@ -166,6 +148,10 @@ class Controller(Generic[T]):
     def backend_field(self) -> str:
         """The key in a stored spec that names the backend, or "" if there are no backends."""
         return str(self._spec_fields[self.backends.field].alias) if self.backends else ""
+
+    def backend_in(self, spec: Body) -> str:
+        """The backend that a stored spec names, or ""."""
+        return str(spec.get(self.backend_field, ""))
 
     @property
     def finalizers(self) -> tuple[str, ...]:
@@ -201,15 +187,9 @@ def as_list(controllers: Controllers) -> list[Controller[Any]]:
 
 
 def served_as(controller: Controller[Any]) -> Resource:
-    """The kind as marks, records and the Lease name it.
-
-    Many operators can serve Services, so an unowned kind is put in the finalizer's domain.
-    """
-    kind: Resource = controller.kind.resource
-    if not issubclass(controller.kind, Unowned):
-        return kind
-    domain = controller.finalizer.partition("/")[0]
-    return Resource(f"{domain}/{kind.version}", kind.kind, kind.plural, kind.namespaced)
+    """The kind as marks, records and the Lease name it."""
+    kind: type[Managed] = controller.kind
+    return kind.shape.served_as(kind.resource, controller.finalizer)
 
 
 def qualified_kind(controller: Controller[Any]) -> str:

@@ -3,10 +3,12 @@
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from finalizers.kube.client import ApiError
-from finalizers.steps import Blocked, Postponed, Unfinished, Unreachable, Wait
+from finalizers.steps import Blocked, Postponed, Unreachable, Wait
 
 _LONGEST_TEXT = 2000
 
@@ -20,28 +22,51 @@ class TimedOut(Unreachable):
         self.advice = "check that its backend answers; the step is retried"
 
 
-class Failed(Exception):
-    """One of the helper's own actions failed. It is reported just as a step would be."""
+@dataclass(frozen=True)
+class Unfinished:
+    """Why a pass ended before its last step had succeeded."""
 
-    def __init__(self, unfinished: Unfinished) -> None:
-        super().__init__(unfinished.message)
-        self.unfinished = unfinished
+    step: str
+    outcome: Literal["wait", "blocked", "unreachable", "error"]
+    reason: str
+    message: str
+    advice: str = ""
+    retry_in: float | None = None
+    """Seconds. Unset: retry with backoff."""
+    raised_at: str | None = None
+    """For an unexpected error, its innermost frames: a traceback that fits on the log line."""
+    may_land: bool = False
+    """Whether the step may have sent a call that the backend has yet to carry out."""
+
+
+class Stopped(Exception):
+    """Ends a pass. The finalizer stays, and `why` goes into the status."""
+
+    def __init__(self, why: Unfinished) -> None:
+        super().__init__(why.message)
+        self.why = why
+
+
+def stop(step: str, cause: Wait | BaseException) -> Stopped:
+    return Stopped(explain(step, cause))
 
 
 @contextmanager
 def failing_as(step: str) -> Iterator[None]:
-    """Raise any error as `Failed`, under the name that status and the log will give the action."""
+    """Report any error of one of the helper's own actions as if a step of that name had failed."""
     try:
         yield
-    except Failed:
+    except Stopped:
         raise
     except Exception as error:
-        raise Failed(explain(step, error)) from error
+        raise stop(step, error) from error
 
 
 def explain(step: str, cause: Wait | BaseException) -> Unfinished:
     if isinstance(cause, Wait):
         return Unfinished(step, "wait", cause.reason, cause.message, retry_in=cause.seconds)
+    if isinstance(cause, Stopped):
+        return cause.why
     if isinstance(cause, Postponed):
         return explain(step, cause.wait)
     if isinstance(cause, Unreachable):

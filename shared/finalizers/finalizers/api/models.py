@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from functools import cache
+from typing import Annotated, Any, ClassVar, Literal, Self, cast
 
-from pydantic import AwareDatetime, Field, GetJsonSchemaHandler
+from pydantic import AwareDatetime, Field, GetJsonSchemaHandler, ValidationError, create_model
 
 from finalizers.api.durations import Duration
+from finalizers.api.failures import Unfinished
+from finalizers.api.shape import Shape
 from finalizers.external import Hold
 from finalizers.kube.client import Body, Resource
 from finalizers.kube.models import Metadata, Model, now
-from finalizers.steps import Unfinished
 
 
 @dataclass(frozen=True)
@@ -142,6 +144,37 @@ class ManagedSpec(Model):
     adopt: bool = False
     """Take over what an earlier object of the same cluster, namespace and name left behind."""
 
+    @classmethod
+    def for_cleanup(cls, /, **fields: Any) -> Self:
+        """A spec that needs only its `Immutable` fields, as a sweep or a deleted object has it.
+
+        Any other field that is invalid, or required and missing, is left unset. A step that reads
+        it then fails, rather than go by a guess.
+        """
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            wrong = {each["loc"][0] for each in error.errors() if each["loc"]}
+        unset = {
+            name: str(field.alias)
+            for name, field in cls.model_fields.items()
+            if wrong & {name, field.alias} and Immutable not in field.metadata
+        }
+        usable = {
+            key: value for key, value in fields.items() if key not in {*unset, *unset.values()}
+        }
+        partial = _with_optional(cls, frozenset(unset)).model_validate(usable)
+        spec = cls.model_construct(**dict(partial))
+        for name in unset:
+            del vars(spec)[name]
+        return cast(Self, spec)
+
+
+@cache
+def _with_optional(model: type[Model], names: frozenset[str]) -> type[Model]:
+    optional: dict[str, Any] = dict.fromkeys(names, (Any, None))
+    return create_model(model.__name__, __base__=model, **optional)
+
 
 class ManagedStatus(Status):
     holds: list[Hold] = Field(default=[])
@@ -152,6 +185,8 @@ class ManagedStatus(Status):
 
 class Managed(Object):
     """Subclass this for your kind: set `resource`, and narrow `spec` and, if you like, `status`."""
+
+    shape: ClassVar[Shape] = Shape()
 
     spec: ManagedSpec
     status: ManagedStatus = ManagedStatus()

@@ -6,17 +6,16 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import datetime
 
 from finalizers.api.calls import Calls
 from finalizers.api.controller import Connection, ProbeFunction
-from finalizers.api.failures import explain, one_line
+from finalizers.api.failures import Unfinished, explain, one_line
 from finalizers.api.models import Backend
-from finalizers.backends.place import Place
 from finalizers.backends.probe import Probe
 from finalizers.kube.client import Body
 from finalizers.kube.models import Metadata
-from finalizers.steps import Blocked, Unfinished, Unreachable, Wait
+from finalizers.leftovers.record import Place
+from finalizers.steps import Blocked, Unreachable, Wait
 
 ReadNamespace = Callable[[str], Awaitable[Metadata | None]]
 
@@ -46,17 +45,16 @@ class BackendHandle:
         return None
 
     async def why_not_admit(
-        self, namespace: str, read_namespace: ReadNamespace, *, new: bool
+        self, namespace: str, read_namespace: ReadNamespace, *, new: bool, keeps_backend: bool
     ) -> Unfinished | None:
-        """What keeps an object's normal steps from running. `new`: no step has run for it yet."""
+        """What keeps an object's normal steps from running.
+
+        `new`: no step has run for it yet. `keeps_backend`: a deleted backend would wait for it.
+        """
         return None
 
     def why_not_clean_up(self) -> Unfinished | None:
         return None
-
-    def is_at(self, place: Place, recorded_at: datetime) -> bool:
-        """Whether this is the service that a leftover record means."""
-        return True
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
@@ -87,7 +85,7 @@ class MissingBackend(BackendHandle):
         return False
 
     async def why_not_admit(
-        self, namespace: str, read_namespace: ReadNamespace, *, new: bool
+        self, namespace: str, read_namespace: ReadNamespace, *, new: bool, keeps_backend: bool
     ) -> Unfinished:
         return explain("admit", Wait(self._retry_in, "BackendNotFound", self._message))
 
@@ -95,9 +93,6 @@ class MissingBackend(BackendHandle):
         advice = "create it again, or set spec.deletionPolicy to Retain"
         message = f"{self._message} to clean up on"
         return explain("admit", Blocked("BackendNotFound", message, advice))
-
-    def is_at(self, place: Place, recorded_at: datetime) -> bool:
-        return False
 
 
 class Credentials(dict[str, str]):
@@ -125,7 +120,7 @@ class LoadedBackend(BackendHandle):
     connection: Connection | Blocked
     """Or why none could be made."""
     terminating: bool
-    """The backend or its Secret is being deleted, so nothing new may be made on it."""
+    """The backend or its Secret is being deleted, so it takes no new object."""
     calls: Calls
     check_timeout: float
     probe: Probe
@@ -155,7 +150,7 @@ class LoadedBackend(BackendHandle):
         return problem
 
     async def why_not_admit(
-        self, namespace: str, read_namespace: ReadNamespace, *, new: bool
+        self, namespace: str, read_namespace: ReadNamespace, *, new: bool, keeps_backend: bool
     ) -> Unfinished | None:
         named = f'{self.kind} "{self.place.backend}"'
         if namespace and (selector := self.parsed.spec.namespace_selector):
@@ -164,7 +159,7 @@ class LoadedBackend(BackendHandle):
                 message = f"the namespaceSelector of {named} does not match {namespace}"
                 advice = "ask its administrator, or use another"
                 return explain("admit", Blocked("NamespaceNotAllowed", message, advice))
-        if self.terminating:
+        if self.terminating and not keeps_backend:
             message = f"{named}, or its Secret, is being deleted"
             advice = "delete this object, and use another backend"
             return explain("admit", Blocked("BackendTerminating", message, advice))
@@ -212,19 +207,6 @@ class LoadedBackend(BackendHandle):
         except Exception as error:
             return self.sanitize(explain(name, error))
         return None
-
-    def is_at(self, place: Place, recorded_at: datetime) -> bool:
-        if place.backend != self.place.backend:
-            return False
-        if self.place.location and not place.location:
-            # The record does not say where. Only the very object that it named can be trusted.
-            return self.parsed.metadata.creation_timestamp < recorded_at
-        # Some records have the fields as the model normalised them, and some as they are stored.
-        normalised = self.parsed.spec.model_dump(mode="json", by_alias=True)
-        return all(
-            value in (self.place.location.get(key), normalised.get(key))
-            for key, value in place.location.items()
-        )
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Awaitable, Callable
 
 from finalizers.api.controller import ProbeFunction
+from finalizers.api.failures import Unfinished
 from finalizers.kube.client import Body, Client, Resource
-from finalizers.steps import Unfinished
 
 _FIRST_RETRY, _LAST_RETRY = 1, 60
 

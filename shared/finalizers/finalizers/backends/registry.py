@@ -2,105 +2,75 @@
 
 import asyncio
 import contextlib
-from typing import Any, Protocol
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 from weakref import WeakValueDictionary
 
 from finalizers.api.calls import Calls
-from finalizers.api.controller import Backends, Connection, Controller, qualified_kind
+from finalizers.api.controller import Connection, Controller, qualified_kind
 from finalizers.api.models import Backend
-from finalizers.api.parsing import parse_backend
+from finalizers.api.parsing import parse
 from finalizers.api.schema import generate_crd
 from finalizers.api.settings import Settings
 from finalizers.backends.handle import BackendHandle, Credentials, LoadedBackend, MissingBackend
 from finalizers.backends.in_use import InUse, in_use_finalizer
-from finalizers.backends.place import Place
 from finalizers.backends.probe import Probe, RecordedProbe, annotation_for
 from finalizers.kube.client import SECRETS, Body, Client
+from finalizers.kube.queue import Queue
+from finalizers.leftovers.record import Place
 from finalizers.patches import is_terminating
 from finalizers.steps import Blocked
 
 _CHECK_TIMEOUT, _CLOSE_TIMEOUT = 10, 5
 
 
-class Scheduler(Protocol):
-    """How this layer asks for passes."""
-
-    def wake_backend(self, name: str) -> None: ...
-
-    def wake_secret(self, name: str) -> None: ...
-
-    def wake_sweep(self, backend: str) -> None:
-        """Begin to sweep it, unless that has begun."""
-
-    def wake_users(self, backend: str, *, only_unfinished: bool) -> None: ...
-
-
 class BackendRegistry:
-    """This base class serves a kind that has no backends."""
+    """A kind that has no backends names the backend "", which is always there and always well."""
 
-    def name_in(self, body: Body) -> str:
-        """The backend that an object names."""
-        return ""
-
-    def is_loaded(self, name: str) -> bool:
-        return True
-
-    def is_down(self, name: str) -> bool:
-        """Whether its last check got no answer."""
-        return False
-
-    async def get(self, name: str) -> BackendHandle:
-        return BackendHandle()
-
-    async def close(self) -> None: ...
-
-
-class ConnectedRegistry(BackendRegistry):
     def __init__(
         self,
         controller: Controller[Any],
-        backends: Backends,
         client: Client,
         settings: Settings,
         calls: Calls,
-        scheduler: Scheduler,
+        wake_users: Callable[[str, bool], None],
     ) -> None:
-        self._backends, self._field = backends, controller.backend_field
-        self._client, self._settings, self._calls = client, settings, calls
-        self._scheduler = scheduler
-        self._crd = generate_crd(backends.kind, {})
-        self.kind = backends.kind
-        self.has_probe = backends.probe is not None
-        self._probed = annotation_for(controller.kind.resource)
-        self.resource = backends.kind.resource
-        self.in_use = InUse(client, in_use_finalizer(self.resource), qualified_kind(controller))
+        """`wake_users` takes a backend's name, and whether to wake only what is unfinished."""
+        self.controller, self.client, self.settings = controller, client, settings
+        self.calls, self._wake_users = calls, wake_users
+        self.queue: Queue[str] = Queue(1, longest_retry=2)
+        self.secret_queue: Queue[str] = Queue(1, longest_retry=2)
         self.loaded: dict[str, LoadedBackend] = {}
         self._loading: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._replaced: list[LoadedBackend] = []
-
-    def name_in(self, body: Body) -> str:
-        return str(body["spec"].get(self._field, ""))
+        if backends := controller.backends:
+            self._backends, self._crd = backends, generate_crd(backends.kind, {})
+            self.kind, self.resource = backends.kind, backends.kind.resource
+            self.in_use = InUse(client, in_use_finalizer(self.resource), qualified_kind(controller))
 
     def is_loaded(self, name: str) -> bool:
-        return name in self.loaded
+        return not name or name in self.loaded
 
     def is_down(self, name: str) -> bool:
         return name in self.loaded and self.loaded[name].down is not None
 
     async def get(self, name: str) -> BackendHandle:
+        if not self.controller.backends:
+            return BackendHandle()
         if name and name not in self.loaded:
             await self.load(name)
         return self.loaded.get(name) or MissingBackend(
-            self.resource.kind, name, self._settings.resync
+            self.resource.kind, name, self.settings.resync
         )
 
     async def load(self, name: str) -> Body | None:
         """Read a backend and its Secret, and give both our finalizer before any step uses them."""
         async with self._loading.setdefault(name, asyncio.Lock()):
-            body = await self._client.get(self.resource, name)
+            body = await self.client.get(self.resource, name)
             if body and not is_terminating(body):
                 stored = await self.in_use.add(self.resource, body)
-                body = stored or await self._client.reread(self.resource, body)
+                body = stored or await self.client.reread(self.resource, body)
             earlier = self.loaded.get(name)
             current = await self._read(body, earlier) if body else None
             if current is not earlier:
@@ -108,10 +78,10 @@ class ConnectedRegistry(BackendRegistry):
             return body
 
     async def _read(self, body: Body, earlier: LoadedBackend | None) -> LoadedBackend:
-        parsed, invalid = parse_backend(self.kind, body)
+        parsed, invalid = parse(self.kind, Backend, body)
         terminating, secret = is_terminating(body), None
         if name := parsed.spec.secret_name:
-            secret = await self._client.get(SECRETS, name, self._settings.namespace)
+            secret = await self.client.get(SECRETS, name, self.settings.namespace)
             if secret and not terminating:
                 kept = None if is_terminating(secret) else await self.in_use.add(SECRETS, secret)
                 terminating, secret = kept is None, kept or secret
@@ -124,29 +94,28 @@ class ConnectedRegistry(BackendRegistry):
             return earlier
         probe = Probe()
         if self._backends.probe and not terminating:
-            probe = RecordedProbe(self._backends.probe, self.resource, self._probed, body, secret)
+            annotation = annotation_for(self.controller.kind.resource)
+            probe = RecordedProbe(self._backends.probe, self.resource, annotation, body, secret)
         return LoadedBackend(
             kind=self.resource.kind,
             parsed=parsed,
-            place=Place.of(body, self._crd),
+            place=Place.of(body, self._crd, parsed.spec.to_body()),
             credentials=credentials,
             connection=invalid or self._connect(parsed, secret, credentials),
             terminating=terminating,
-            calls=self._calls,
-            check_timeout=min(_CHECK_TIMEOUT, self._settings.step_timeout),
+            calls=self.calls,
+            check_timeout=min(_CHECK_TIMEOUT, self.settings.step_timeout),
             probe=probe,
-            probe_timeout=self._settings.step_timeout,
+            probe_timeout=self.settings.step_timeout,
             checking=earlier.checking if earlier else asyncio.Lock(),
-            on_recovery=lambda: self._scheduler.wake_users(
-                parsed.metadata.name, only_unfinished=True
-            ),
+            on_recovery=partial(self._wake_users, parsed.metadata.name, True),
         )
 
     def _connect(
         self, parsed: Backend, secret: Body | None, credentials: Credentials
     ) -> Connection | Blocked:
         if (name := parsed.spec.secret_name) and secret is None:
-            message = f'there is no Secret "{name}" in the namespace {self._settings.namespace}'
+            message = f'there is no Secret "{name}" in the namespace {self.settings.namespace}'
             return Blocked("SecretNotFound", message, "create it")
         try:
             return self._backends.connect(parsed, credentials)
@@ -163,12 +132,12 @@ class ConnectedRegistry(BackendRegistry):
             self.loaded[name] = current
         else:
             del self.loaded[name]
-        self._scheduler.wake_backend(name)
-        self._scheduler.wake_users(name, only_unfinished=earlier is None)
+        self.queue.add(name)
+        self._wake_users(name, earlier is None)
         if earlier:
             self._replaced.append(earlier)
             if secret := earlier.parsed.spec.secret_name:
-                self._scheduler.wake_secret(secret)
+                self.secret_queue.add(secret)
 
     async def close_replaced(self) -> None:
         """Close the clients that were replaced and that no pass is using any more."""

@@ -7,16 +7,19 @@ from typing import Any
 import aiohttp
 
 from finalizers.api.controller import Controller, qualified_kind
-from finalizers.api.failures import Failed
+from finalizers.api.failures import Stopped
 from finalizers.api.settings import Settings
 from finalizers.backends.in_use import InUse, in_use_finalizer
-from finalizers.backends.subject import was_never_admitted
 from finalizers.install import manifests, startup
 from finalizers.install.uninstall import pending_cleanups
 from finalizers.kube.client import SECRETS, ApiError, Body, Client, Name
+from finalizers.leftovers.policy import Action, Decision, was_never_admitted
+from finalizers.leftovers.record import Cause
 from finalizers.names import check_name
 from finalizers.patches import add_finalizer, has_finalizer, is_terminating, remove_finalizer
+from finalizers.runtime.context import context_of_object
 from finalizers.runtime.leader import Leader, NotLeader
+from finalizers.runtime.leftovers import store_record
 from finalizers.runtime.running import RunningController
 
 
@@ -58,10 +61,10 @@ async def run(
                 )
                 successor = replacement if controller in (served or controllers) else None
                 await _release_objects(controller, running, successor, say)
-                await running.backends.close()
+                await running.kind.backends.close()
             for controller in controllers:
                 await _release_backends(controller, client, settings)
-        except (ApiError, aiohttp.ClientError, TimeoutError, Failed, NotLeader) as error:
+        except (ApiError, aiohttp.ClientError, TimeoutError, Stopped, NotLeader) as error:
             raise Refused(f"stopped half way ({error!r}); run this command again") from None
         finally:
             keeping.cancel()
@@ -87,7 +90,7 @@ async def _refuse_during_cleanup(
 
 
 async def _held(controller: Controller[Any], running: RunningController) -> list[Body]:
-    listed = running.source.client.list(controller.kind.resource)
+    listed = running.kind.source.client.list(controller.kind.resource)
     return [b async for b in listed if any(has_finalizer(b, n) for n in controller.finalizers)]
 
 
@@ -97,7 +100,11 @@ async def _release_objects(
     replacement: str | None,
     say: Callable[[str], None],
 ) -> None:
-    client, resource, names = running.source.client, controller.kind.resource, controller.finalizers
+    client, resource, names = (
+        running.kind.source.client,
+        controller.kind.resource,
+        controller.finalizers,
+    )
     for body in await _held(controller, running):
         what = f"{resource.kind} {Name.of(body)}"
         if replacement:
@@ -107,7 +114,8 @@ async def _release_objects(
             say(f"{what} now has the finalizer {replacement}")
             continue
         if not was_never_admitted(body):
-            await running.recorder.for_uninstall(await running.objects.subject(body))
+            ctx = await context_of_object(running.kind, body)
+            await store_record(ctx, Decision(Action.RETAIN, Cause.UNINSTALLED))
         await remove_finalizer(client, resource, body, *names)
         say(f"{what} is released, and its resources are kept")
 

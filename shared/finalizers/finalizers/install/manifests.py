@@ -20,7 +20,6 @@ from finalizers.api.schema import generate_crd
 from finalizers.api.settings import Settings
 from finalizers.install.own_crd import what_it_lacks
 from finalizers.kube.client import CONFIGMAPS, CRDS, EVENTS, LEASES, NAMESPACES, SECRETS, Body
-from finalizers.shapes.unowned import Unowned
 
 FINALIZERS = "finalizers.example.com/finalizers"
 """On a managed kind's CRD: the finalizer's name, then its earlier ones, with commas between."""
@@ -30,6 +29,8 @@ CLUSTER_ID = "finalizers.example.com/cluster-id"
 """On the operator's Lease: the cluster id in its marks."""
 LATE_CALL_WINDOW = "finalizers.example.com/late-call-window"
 """On the operator's Lease: for how many seconds an unanswered call may still be carried out."""
+SWEPT = "finalizers.example.com/swept"
+"""On the operator's Lease: those of its kinds that have a sweep, with commas between."""
 PROBLEM = "finalizers.example.com/problem"
 """On the operator's Lease, while there is one: what keeps the leader from doing its work."""
 KINDS = "finalizers.example.com/kinds"
@@ -52,7 +53,7 @@ def crds(controller: Controllers) -> list[Body]:
     every = as_list(controller)
     offering = {kind for each in every if each.offer_recovery_window for kind in kinds(each)}
     for each in every:
-        managed = [] if issubclass(each.kind, Unowned) else [managed_crd(each)]
+        managed = [] if not each.kind.shape.has_crd else [managed_crd(each)]
         backends = [generate_crd(backend, {}, backend in offering) for backend in kinds(each)[1:]]
         for crd in [*managed, *backends]:
             found.setdefault(crd["metadata"]["name"], crd)
@@ -105,7 +106,7 @@ def lease_name(controllers: Controllers) -> str:
 def kinds_on_lease(controllers: Controllers) -> str | None:
     """What the tools cannot learn from the Lease's name and a CRD, as JSON. Usually nothing."""
     every = as_list(controllers)
-    if len(every) == 1 and not issubclass(every[0].kind, Unowned):
+    if len(every) == 1 and every[0].kind.shape.has_crd:
         return None
     kinds = [
         {"resource": each.kind.resource.name, "kind": qualified_kind(each)} | _for_tools(each)

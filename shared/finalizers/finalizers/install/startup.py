@@ -10,10 +10,9 @@ import aiohttp
 from finalizers.api.controller import Controller, Permission
 from finalizers.api.failures import one_line
 from finalizers.api.settings import Settings
-from finalizers.install.manifests import kinds, managed_crd, permissions
+from finalizers.install.manifests import managed_crd, permissions
 from finalizers.install.own_crd import what_it_lacks
 from finalizers.kube.client import CRDS, NAMESPACES, ApiError, Client, Resource
-from finalizers.shapes.unowned import Unowned
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", namespaced=False)
 
@@ -85,7 +84,8 @@ async def _check_permissions(
 
 
 async def _check_served(controller: Controller[Any], client: Client, command: str) -> None:
-    installed_by_us = [kind.resource for kind in kinds(controller) if not issubclass(kind, Unowned)]
+    installed_by_us = [controller.backends.kind.resource] if controller.backends else []
+    installed_by_us += [controller.kind.resource] if controller.kind.shape.has_crd else []
     for kind in [controller.kind.resource, *installed_by_us, *controller.watches]:
         try:
             await client.request("GET", kind.path(), params={"limit": "1"})
@@ -107,7 +107,7 @@ async def _check_shape(controller: Controller[Any], client: Client, command: str
     if namespaced != kind.namespaced:
         scope = "Namespaced" if namespaced else "Cluster"
         raise CannotStart(f"{kind.name} has the scope {scope}, and the model does not")
-    if issubclass(controller.kind, Unowned):
+    if not controller.kind.shape.has_crd:
         return
     if (crd := await client.get(CRDS, kind.name)) is None:
         raise CannotStart(

@@ -11,7 +11,6 @@ from finalizers.install.manifests import kinds
 from finalizers.kube.client import CONFIGMAPS, SECRETS, ApiError, Body, Client, Name, Resource
 from finalizers.leftovers.record import KIND_LABEL, LABEL, MAY_AWAIT_CLEANUP, Leftover
 from finalizers.patches import has_finalizer
-from finalizers.shapes.unowned import Unowned
 
 _SHOWN = 20
 
@@ -38,21 +37,15 @@ async def _needs(
     """In the order in which things leave. A record is stored before its object goes, so reading
     in that order sees at least one of the two."""
     resource, kind = controller.kind.resource, qualified_kind(controller)
+    shape = controller.kind.shape
 
-    def held_by_us(body: Body) -> bool:
-        return any(has_finalizer(body, name) for name in controller.finalizers)
+    def is_ours(body: Body) -> bool:
+        return shape.has_crd or any(has_finalizer(body, name) for name in controller.finalizers)
 
     def not_only_others(body: Body) -> bool:
         return kind in (kinds_using(body) or [kind])
 
-    if issubclass(controller.kind, Unowned):
-        advice = (
-            "Edit these so that it no longer selects them, which removes their resources. "
-            "To keep those, stop it and run its command `release-all`"
-        )
-        needs = {advice: await _names(client, resource, None, held_by_us)}
-    else:
-        needs = {"Delete these objects": await _names(client, resource, None, lambda _: True)}
+    needs = {shape.how_to_unload: await _names(client, resource, None, is_ours)}
     records = await pending_cleanups(client, kind, namespace)
     needs["Let these Deferred cleanups and recovery windows end (see `finalizers leftovers`)"] = (
         records

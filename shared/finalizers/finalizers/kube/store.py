@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
-from finalizers.kube.client import CONFIGMAPS, Body, Client
+from finalizers.kube.client import CONFIGMAPS, Body, Client, Name
 from finalizers.kube.models import Model
 
 M = TypeVar("M", bound=Model)
@@ -35,8 +35,17 @@ class Format(Generic[M]):
             where = f"{meta.get('namespace')}/{meta.get('name')}"
             raise Unreadable(f"this release cannot read the ConfigMap {where}") from error
 
-    def data(self, value: M) -> dict[str, str]:
-        return {self.key: value.model_dump_json(by_alias=True, exclude_none=True, indent=2)}
+    def configmap(
+        self, name: Name, value: M, labels: Mapping[str, str], replacing: Body | None = None
+    ) -> Body:
+        """With `replacing`, a write fails unless the stored ConfigMap is still that one."""
+        meta: Body = replacing["metadata"] if replacing else name._asdict()
+        return {
+            "apiVersion": CONFIGMAPS.api_version,
+            "kind": CONFIGMAPS.kind,
+            "metadata": meta | {"labels": {**meta.get("labels", {}), **labels}},
+            "data": {self.key: value.model_dump_json(by_alias=True, exclude_none=True, indent=2)},
+        }
 
 
 @dataclass(frozen=True)
@@ -69,12 +78,8 @@ class Store(Generic[M]):
         more_data: Mapping[str, str] | None = None,
     ) -> Stored[M]:
         """Create it, or replace exactly that ConfigMap. Raises `ApiError` (409) if it cannot."""
-        new: Body = {"name": name, "namespace": self.namespace}
-        meta = replacing["metadata"] if replacing else new
-        configmap = {
-            "metadata": meta | {"labels": {**meta.get("labels", {}), **labels}},
-            "data": {**self.format.data(value), **(more_data or {})},
-        }
+        configmap = self.format.configmap(Name(self.namespace, name), value, labels, replacing)
+        configmap["data"] |= more_data or {}
         send = self.client.replace if replacing else self.client.create
         return Stored(value, await send(CONFIGMAPS, configmap))
 

@@ -3,11 +3,27 @@
 import contextlib
 import time
 
+from finalizers.api.conditions import Fact
+from finalizers.api.failures import Unfinished
+from finalizers.api.models import Managed, ready_condition
 from finalizers.kube.client import EVENTS, ApiError, Client, Resource
 from finalizers.kube.models import Metadata, now
-from finalizers.steps import Unfinished
 
 _BURST, _PER_SECOND = 100, 1
+_WORTH_AN_EVENT = ("Conflict", "Lost", Fact.TOO_LATE)
+"""What a person may want to find after a live object's status has moved on."""
+
+
+def is_news(why: Unfinished, before: Managed, *, has_status: bool) -> bool:
+    """Whether to send a Warning. `before` has the status that the pass began with."""
+    if why.outcome == "wait":
+        return False
+    if before.metadata.deletion_timestamp:
+        said = before.status.cleanup
+        return said is None or (said.reason, said.advice) != (why.reason, why.advice)
+    ready = ready_condition(before.status)
+    notable = why.reason in _WORTH_AN_EVENT or not has_status
+    return notable and (ready is None or ready.reason != why.reason)
 
 
 class Events:

@@ -1,16 +1,26 @@
 """The one place that turns the end of a pass into status."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from finalizers.api.failures import Unfinished
 from finalizers.api.models import Cleanup, Condition, Managed, Object, ready_condition
-from finalizers.api.pause import PAUSED
 from finalizers.kube.client import ApiError, Body, Client, Resource
-from finalizers.kube.models import now, rfc3339
-from finalizers.leftovers.record import UNANSWERED_CALL, Leftover
-from finalizers.steps import Unfinished
+from finalizers.kube.models import now
+from finalizers.leftovers import policy
+from finalizers.leftovers.record import Cause, Leftover
 
 _OUR_CONDITIONS = ("Ready", "Reconciling", "Stalled", "Paused", "SweepFailing")
+
+PAUSED = Unfinished(
+    "admit",
+    "blocked",
+    "Paused",
+    f"the annotation {policy.PAUSED} is set, so no step runs",
+    "remove that annotation to resume",
+    retry_in=math.inf,  # Removing the annotation causes a pass.
+)
 
 
 class _Wanted(NamedTuple):
@@ -43,12 +53,11 @@ def describe(
 def describe_released(parsed: Managed, record: Leftover | None) -> bool:
     """The same for an object that only other finalizers keep. False if there is nothing to say."""
     status, ready = parsed.status, ready_condition(parsed.status)
-    if record and record.state == "Retained":
-        until = f" until {rfc3339(record.expires_at)}" if record.expires_at else ""
+    if record and record.state != "Deferred":
         reason = "Retained"
-        message = f"its resources are kept{until}; `finalizers leftovers` lists them"
+        message = f"its resources are {record.how_long}; `finalizers leftovers` lists them"
         status.cleanup = None
-    elif record and record.cause != UNANSWERED_CALL:
+    elif record and record.cause is not Cause.UNANSWERED_CALL:
         reason = "CleanupDeferred"
         message = "its cleanup goes on; set spec.deletionPolicy to Retain to stop that"
         status.cleanup = record.cleanup

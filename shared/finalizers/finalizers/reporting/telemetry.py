@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from finalizers.api.failures import Unfinished
 from finalizers.reporting.logs import log
-from finalizers.steps import Unfinished
 
 _GAUGES = {
     "leader": ("1 on the replica that does the work.", ()),
@@ -20,6 +20,7 @@ _GAUGES = {
     "oldest_terminating_seconds": ("How long ago the oldest of them was deleted.", ()),
     "leftovers": ("Leftover records.", ("state",)),
     "oldest_leftover_seconds": ("The age of the oldest leftover record.", ("state",)),
+    "held_windows": ("Recovery windows that cannot end for now.", ("reason",)),
     "sweep_failing": ("1 if the last sweep of a backend failed.", ("backend",)),
 }
 

@@ -1,66 +1,66 @@
-"""Who still needs a backend: objects and cleanups to come, of one kind or of its neighbours."""
+"""Who needs a backend: one kind's objects, and its cleanups that are still to come."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from finalizers.api.controller import Controller
-from finalizers.backends.handle import BackendHandle
-from finalizers.backends.registry import BackendRegistry
-from finalizers.install import manifests
+from finalizers.api.shape import Source
 from finalizers.kube.client import ApiError, Body, Name
 from finalizers.kube.models import rfc3339
+from finalizers.kube.queue import Queue
+from finalizers.leftovers import policy
+from finalizers.leftovers.record import Leftover, Place
 from finalizers.leftovers.records import Records
 from finalizers.runtime.cache import Cache, uses_backend
-from finalizers.runtime.source import Source
 
 
 @dataclass(frozen=True, eq=False)
 class BackendUsers:
     controller: Controller[Any]
-    backends: BackendRegistry
     cache: Cache
     records: Records
     source: Source
-    in_process: Callable[[], Iterable["BackendUsers"]]
-    """Those of all the Controllers of the process."""
+    queue: Queue[Name]
 
-    async def of(self, backend: BackendHandle) -> list[str]:
+    async def of(self, place: Place) -> list[str]:
         """The cache can lag, so it may prove that a backend is in use but not that it is free."""
         await self.records.load()
-        name = backend.place.backend
         objects = [
             each
             for each, cached in self.cache.items()
-            if cached.backend == name and cached.uses_backend
+            if cached.backend == place.backend and cached.uses_backend
         ]
-        if not (objects or self._cleanups_on(backend)):
+        if not (objects or self._cleanups_on(place)):
             objects = [
                 Name.of(body)
                 for body in await self._list_objects()
-                if self.backends.name_in(body) == name
+                if self.controller.backend_in(body["spec"]) == place.backend
                 and uses_backend(body, self.controller.finalizers)
             ]
             # Objects first: a record is stored before its object goes, so we see one of them.
             await self.records.sync()
-        return sorted(map(str, objects)) + self._cleanups_on(backend)
+        return sorted(map(str, objects)) + self._cleanups_on(place)
 
-    async def any_of_other_kinds(self, backend: str) -> bool:
-        ours = manifests.kinds(self.controller)[1:]
-        for each in self.in_process():
-            shares = each is not self and manifests.kinds(each.controller)[1:] == ours
-            if shares and await each.of(await each.backends.get(backend)):
-                return True
-        return False
+    def wake(self, backend: str, only_unfinished: bool) -> None:
+        for name, cached in list(self.cache.items()):
+            # A running pass counts: it may have met the trouble already, and be about to wait.
+            unfinished = name in self.queue.failures or self.cache.is_in_pass(name)
+            if cached.backend == backend and (unfinished or not only_unfinished):
+                self.queue.add(name)
+        for record in self.records:
+            if record.backend == backend and record.awaits_cleanup:
+                self.queue.add(record.name)
 
-    def _cleanups_on(self, backend: BackendHandle) -> list[str]:
-        return sorted(
-            f"the recovery window of {record.name} (until {rfc3339(record.expires_at)})"
-            if record.expires_at
-            else f"the deferred cleanup of {record.name}"
-            for record in self.records
-            if record.awaits_cleanup and backend.is_at(record.place, record.since)
-        )
+    async def object_exists(self, name: Name, uid: str) -> bool:
+        """It answers no only after a live read."""
+        if self.cache.get(name, uid):
+            return True
+        resource, client = self.controller.kind.resource, self.source.client
+        live = await client.get(resource, name.name, name.namespace, metadata_only=True)
+        return live is not None and bool(live["metadata"]["uid"] == uid)
+
+    def _cleanups_on(self, place: Place) -> list[str]:
+        return sorted(_describe(each) for each in self.records if policy.needs_backend(each, place))
 
     async def _list_objects(self) -> list[Body]:
         try:
@@ -69,3 +69,10 @@ class BackendUsers:
             if error.status == 404:  # The CRD has gone, and every object with it.
                 return []
             raise
+
+
+def _describe(record: Leftover) -> str:
+    if not record.in_window:
+        return f"the deferred cleanup of {record.name}"
+    end = f"until {rfc3339(record.expires_at)}" if record.expires_at else "held"
+    return f"the recovery window of {record.name} ({end})"

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Callable, ItemsView, Iterator, Sequence
+from collections.abc import ItemsView, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from finalizers.api.pause import is_paused
-from finalizers.backends.subject import was_never_admitted
+from finalizers.api.controller import Controller
 from finalizers.kube.client import Body, Name
 from finalizers.kube.watch import fingerprint
+from finalizers.leftovers.policy import is_paused, was_never_admitted
 from finalizers.lifecycle import State, state_of
 from finalizers.patches import finalizers_of
 
@@ -43,8 +44,8 @@ def uses_backend(body: Body, finalizers: Sequence[str]) -> bool:
 
 
 class Cache:
-    def __init__(self, finalizers: Sequence[str], backend_of: Callable[[Body], str]) -> None:
-        self._finalizers, self._backend_of = finalizers, backend_of
+    def __init__(self, controller: Controller[Any]) -> None:
+        self._controller, self._finalizers = controller, controller.finalizers
         self._objects: dict[Name, Cached] = {}
         self._event_bodies: dict[Name, bytes] = {}
         """The watch's copy of an object, until one pass has used it."""
@@ -85,14 +86,10 @@ class Cache:
             self._event_bodies[name] = to_json(slim)
         return name not in self._in_pass  # A running pass looks for changes when it ends.
 
-    def on_deleted(self, body: Body) -> bool:
-        """Returns whether this was the object that we knew under that name."""
-        name = Name.of(body)
-        cached = self._objects.get(name)
-        if cached is None or cached.uid != body["metadata"]["uid"]:
-            return False
-        self._drop(name)
-        return True
+    def on_deleted(self, body: Body) -> None:
+        cached = self._objects.get(name := Name.of(body))
+        if cached and cached.uid == body["metadata"]["uid"]:
+            self._drop(name)
 
     def on_read(self, name: Name, body: Body | None, version_before: int) -> None:
         """Learn from a live read, unless an event has brought something newer meanwhile."""
@@ -144,7 +141,7 @@ class Cache:
             version=_version(body),
             fingerprint=fingerprint(body),
             state=state_of(body, self._finalizers),
-            backend=self._backend_of(body),
+            backend=self._controller.backend_in(body["spec"]),
             uses_backend=uses_backend(body, self._finalizers),
             retain=body["spec"].get("deletionPolicy") == "Retain",
             paused=is_paused(meta.get("annotations") or {}),

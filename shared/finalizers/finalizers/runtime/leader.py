@@ -11,7 +11,7 @@ import aiohttp
 from finalizers.api.settings import Settings
 from finalizers.install.manifests import KINDS
 from finalizers.kube.client import LEASES, ApiError, Body, Client, intercepted
-from finalizers.leftovers.history import EarlierLeader
+from finalizers.leftovers.memory import EarlierLeader
 from finalizers.reporting.logs import log
 
 # As fractions of the lease duration. The leader stops itself before anyone may replace it, and

@@ -21,6 +21,10 @@ class Namespaces:
         body = await self._client.get(NAMESPACES, name, metadata_only=True) if name else None
         return Metadata.model_validate(body["metadata"]) if body else None
 
+    def known(self, name: str) -> Metadata | None:
+        """As the watch last showed it."""
+        return self._known.get(name)
+
     async def get(self, reader: Name, name: str) -> Metadata | None:
         """From the cache if it is there. `reader` gets a pass when the namespace changes."""
         self._read_by.setdefault(reader, set()).add(name)

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from finalizers.api.calls import Calls
-from finalizers.api.controller import Controller, Controllers, as_list
+from finalizers.api.controller import Controller, Controllers, as_list, qualified_kind
 from finalizers.api.settings import Settings
 from finalizers.install import startup
 from finalizers.install.manifests import (
@@ -16,16 +16,17 @@ from finalizers.install.manifests import (
     KINDS,
     LATE_CALL_WINDOW,
     PROBLEM,
+    SWEPT,
     kinds_on_lease,
     lease_name,
 )
 from finalizers.install.startup import CannotStart
 from finalizers.reporting.logs import log
 from finalizers.reporting.telemetry import Telemetry
-from finalizers.runtime.leader import Leader
+from finalizers.runtime.leader import Leader, fenced
 from finalizers.runtime.manager import Manager
 from finalizers.runtime.probes import Probes
-from finalizers.runtime.running import late_call_window
+from finalizers.runtime.state import Process, late_call_window
 
 
 async def run(controllers: Controllers, settings: Settings) -> None:
@@ -69,6 +70,7 @@ async def serve(
                 CLUSTER_ID: cluster_id,
                 LATE_CALL_WINDOW: f"{window:g}",
                 KINDS: kinds,
+                SWEPT: ",".join(qualified_kind(each) for each in controllers if each.sweep),
                 PROBLEM: probes.manager.problem if probes.manager else None,
             }
 
@@ -90,17 +92,9 @@ async def serve(
             if stopping.is_set():
                 break
             log.info("leading", identity=settings.identity)
-            manager = probes.manager = Manager(
-                controllers,
-                client,
-                settings,
-                cluster_id,
-                leader=leader,
-                earlier_leader=acquiring.result(),
-                calls=calls,
-                telemetry=telemetry,
-                take_signals=take_signals,
-            )
+            leading = fenced(client, leader.check)
+            process = Process(leading, settings, cluster_id, acquiring.result(), calls, telemetry)
+            manager = probes.manager = Manager(controllers, process, client, take_signals)
             # The Lease is renewed while the last steps finish, and given up only after them.
             await _first(leader.keep(), finish(manager))
             await manager.stop_passes(0)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from typing import get_args
 
@@ -14,10 +14,11 @@ from finalizers.api.calls import Calls
 from finalizers.api.settings import Settings
 from finalizers.install.startup import CannotStart
 from finalizers.kube.models import now
-from finalizers.leftovers.record import State
+from finalizers.leftovers.record import Held, State
 from finalizers.reporting.telemetry import Telemetry
 from finalizers.runtime.leader import Leader
 from finalizers.runtime.manager import Manager
+from finalizers.runtime.running import RunningController
 
 
 class Probes:
@@ -76,28 +77,36 @@ class Probes:
         for gauge in gauges.values():
             gauge.clear()  # A standby knows nothing, and must not say zero.
         gauges["leader"].labels(name).set(self._leader.leading)
-        manager, at = self.manager, now()
-        for running, queue in zip(manager.running, manager.queues, strict=True) if manager else ():
-            name = running.telemetry.controller
-            ages = [
-                (at - each.deleted_at).total_seconds()
-                for _, each in running.cache.items()
-                if each.deleted_at and each.state is lifecycle.State.DELETING_WITH_FINALIZER
-            ]
-            for backend, failure in running.sweep_failures.items():
-                gauges["sweep_failing"].labels(name, backend).set(failure is not None)
-            gauges["queue_depth"].labels(name).set(queue.depth)
-            gauges["unfinished_objects"].labels(name).set(running.objects.unfinished_count)
-            paused = sum(bool(each.state and each.paused) for _, each in running.cache.items())
-            gauges["paused_objects"].labels(name).set(paused)
-            gauges["terminating_objects"].labels(name).set(len(ages))
-            gauges["oldest_terminating_seconds"].labels(name).set(max(ages, default=0))
-            for state in get_args(State):
-                ages = [(at - r.since).total_seconds() for r in running.records if r.state == state]
-                gauges["leftovers"].labels(name, state).set(len(ages))
-                gauges["oldest_leftover_seconds"].labels(name, state).set(max(ages, default=0))
+        for running in self.manager.running if self.manager else ():
+            for metric, labels, value in _measure(running):
+                gauges[metric].labels(running.kind.telemetry.controller, *labels).set(value)
         body = generate_latest(self._telemetry.registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+
+
+def _measure(running: RunningController) -> Iterator[tuple[str, tuple[str, ...], float]]:
+    """Each gauge's name, the labels that it has besides the controller, and its value."""
+    kind, at = running.kind, now()
+    objects = {name: each for name, each in kind.cache.items() if each.state}
+    paused = {name for name, each in objects.items() if each.paused}
+    ages = [
+        (at - each.deleted_at).total_seconds()
+        for each in objects.values()
+        if each.deleted_at and each.state is lifecycle.State.DELETING_WITH_FINALIZER
+    ]
+    yield "queue_depth", (), sum(len(queue.waiting) for queue in running.queues)
+    yield "unfinished_objects", (), len(kind.queue.failures.keys() - paused)
+    yield "paused_objects", (), len(paused)
+    yield "terminating_objects", (), len(ages)
+    yield "oldest_terminating_seconds", (), max(ages, default=0)
+    for backend, failure in running.sweeps.failures.items():
+        yield "sweep_failing", (backend,), failure is not None
+    for state in get_args(State):
+        ages = [(at - each.since).total_seconds() for each in kind.records if each.state == state]
+        yield "leftovers", (state,), len(ages)
+        yield "oldest_leftover_seconds", (state,), max(ages, default=0)
+    for reason in Held:
+        yield "held_windows", (reason,), sum(r.in_window and r.held == reason for r in kind.records)
 
 
 def _verdict(problems: list[str]) -> web.Response:

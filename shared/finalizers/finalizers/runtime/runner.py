@@ -1,200 +1,130 @@
 """Running an object's steps in order, each with a deadline, a metric and a span."""
 
+import enum
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from finalizers.api.calls import Calls
-from finalizers.api.context import Context, StepReport
-from finalizers.api.controller import Controller, as_steps
-from finalizers.api.failures import explain, failing_as, one_line
-from finalizers.api.settings import Settings
-from finalizers.backends.subject import Subject
-from finalizers.kube.client import Client
-from finalizers.leftovers.adoption import Adoption
-from finalizers.leftovers.history import History, unanswered_in
-from finalizers.leftovers.inherited import is_inherited, set_inherited
-from finalizers.leftovers.record import IMPORT
-from finalizers.leftovers.records import Records
-from finalizers.lifecycle import StepsResult
-from finalizers.reporting.events import Events
-from finalizers.reporting.telemetry import Telemetry
-from finalizers.runtime.namespaces import Namespaces
-from finalizers.runtime.related import RelatedObjects
-from finalizers.shapes.unowned import real_uid
-from finalizers.steps import Step, Unfinished, Wait
+from finalizers.api.controller import as_steps
+from finalizers.api.failures import Stopped, Unfinished, explain, stop
+from finalizers.kube.models import now
+from finalizers.reporting.status import PAUSED
+from finalizers.runtime.context import PassContext
+from finalizers.steps import Postponed, Step, Wait
 
 
-@dataclass(frozen=True)
-class StepRunner:
-    controller: Controller[Any]
-    client: Client
-    settings: Settings
-    calls: Calls
-    telemetry: Telemetry
-    namespaces: Namespaces
-    related: RelatedObjects
-    records: Records
-    history: History
-    events: Events
-    why_stop: Callable[[Subject, bool], Unfinished | None]
-    """What the newest version of the object has against another step. The flag means cleanup."""
-    check_backend: Callable[[str], None]
-    """Asks for a health check of the backend of that name."""
-    _removed: dict[str, list[str]] = field(default_factory=dict)
-    """By uid, for the audit line: a cleanup can take several passes."""
+class Phase(enum.Enum):
+    PROVISION = enum.auto()
+    SUSPEND = enum.auto()
+    CLEAN_UP = enum.auto()
 
-    async def run_steps(self, subject: Subject) -> StepsResult:
-        """Run the normal steps, and bring `status.holds` up to date."""
-        status, report, adoption = subject.parsed.status, StepReport(), self._adoption(subject)
-        await adoption.resume()
-        self.related.forget_reader(subject.name)  # The steps say again what they depend on.
-        self.history.note_steps_starting(subject.owner.uid)
-        steps = as_steps(self.controller.steps)
-        result = await self._run(subject, self._context(subject, report), report, steps)
-        # A pass that ended early did not get to name everything, so what was listed stays.
-        named = {(hold.kind, hold.name) for hold in report.holds}.union(report.removed)
-        unnamed = [hold for hold in status.holds if (hold.kind, hold.name) not in named]
-        holds = [*report.holds, *unnamed] if result.unfinished else report.holds
-        # Nor may it reorder them: they are listed in the order in which to remove them.
-        if result.unfinished and all(hold in status.holds for hold in holds):
-            holds.sort(key=status.holds.index)
-        status.holds = holds
-        await self._send_events(subject, report)
-        if result.unfinished:
-            return result
-        set_inherited(status, False)
-        with failing_as("finish-adoption"):
-            if (taken := await adoption.finish()) is None:
-                return result
-        if taken.cause == IMPORT:
-            await self._send(subject, "Imported", "it now owns what an administrator approved")
-            return replace(result, log_fields={**result.log_fields, "imported": True})
-        earlier = taken.owner.uid
-        await self._send(subject, "Adopted", f"it now owns what the object of uid {earlier} left")
-        return replace(result, log_fields={**result.log_fields, "adopted": earlier})
 
-    async def run_finalize_steps(self, subject: Subject, until: float = math.inf) -> StepsResult:
-        """Run the finalize steps, for an object or its record. `until` is a `time.time()`."""
-        if obstacle := subject.invalid or subject.backend.why_not_clean_up():
-            return StepsResult(obstacle)
-        status, report, group = subject.parsed.status, StepReport(), self.controller.finalize
-        ctx = self._context(subject, report)
-        result = await self._run(subject, ctx, report, as_steps(group.steps), group.name, until)
-        kept = [hold for hold in status.holds if (hold.kind, hold.name) not in report.removed]
-        status.holds = kept + [hold for hold in report.holds if hold not in kept]
-        if report.removed:
-            removed = [*self._removed.get(subject.owner.uid, ()), *map(" ".join, report.removed)]
-            self._removed[subject.owner.uid] = list(dict.fromkeys(removed))
-        return result
-
-    def removed_any(self, uid: str) -> bool:
-        return uid in self._removed
-
-    def take_removed(self, uid: str) -> str | None:
-        """All that the finalize steps have removed for this object since the last call."""
-        return ", ".join(self._removed.pop(uid, ())) or None
-
-    async def _send_events(self, subject: Subject, report: StepReport) -> None:
-        for reason, message in report.events:
-            await self._send(subject, reason, message)
-        if report.repaired and not report.events:  # Otherwise those Events explain the writes.
-            message = (
-                f"written again, as it was missing or out of date: {', '.join(report.repaired)}"
-            )
-            await self._send(subject, "Repaired", message)
-
-    async def _send(self, subject: Subject, reason: str, message: str) -> None:
-        text = one_line(subject.backend.scrub(message))
-        await self.events.send(subject.parsed.metadata, real_uid(subject.body), reason, text)
-
-    def _adoption(self, subject: Subject) -> Adoption:
-        return Adoption(subject, self.records, self.history, self.namespaces.read)
-
-    def _context(self, subject: Subject, report: StepReport) -> Context[Any]:
-        owner, stored = subject.owner, unanswered_in(subject.parsed.status)
-        unanswered_at = self.history.unanswered_at(owner.uid, stored, in_cleanup_too=False)
-        return Context(
-            object=subject.parsed,
-            client=self.client,
-            settings=self.settings,
-            owner=owner,
-            late_calls_pending=unanswered_at is not None,
-            inherited=is_inherited(subject.parsed.status),
-            backend_name=subject.backend.place.backend,
-            _report=report,
-            _backend=subject.backend.client,
-            _namespace=partial(self.namespaces.get, subject.name),
-            _adoption=self._adoption(subject),
-            _watch=partial(self.related.note_read, subject.name),
-        )
-
-    async def _run(
-        self,
-        subject: Subject,
-        ctx: Context[Any],
-        report: StepReport,
-        steps: Sequence[Step[Any]],
-        finalize_group: str | None = None,
-        until: float = math.inf,
-    ) -> StepsResult:
-        in_cleanup, backend = finalize_group is not None, subject.backend
-        fields: dict[str, object] = {}
-        unfinished = None
-        with backend.in_use():
+async def run_steps(ctx: PassContext, phase: Phase, until: float = math.inf) -> None:
+    """Raises `Stopped` at the first step that does not succeed. `until` is a `time.time()`."""
+    if ctx.invalid:
+        raise stop("admit", ctx.invalid)
+    (steps, prefix), key = _steps_of(ctx, phase), ("step", ctx.owner.kind, ctx.name)
+    try:
+        with ctx.handle.in_use():
             for step in steps:
-                name = f"{finalize_group}.{step.name}" if finalize_group else step.name
-                # A step can run for a minute. If the object was paused in that time, or its policy
-                # became Retain, stop before the next step destroys anything.
-                if stop := self.why_stop(subject, in_cleanup):
-                    unfinished = replace(stop, step=step.name)
-                    break
-                try:
-                    if step.when and not step.when(ctx):
-                        fields[f"{name}.outcome"] = "skip"
-                        continue
-                except Exception as error:
-                    unfinished = backend.sanitize(explain(step.name, error))
-                else:
-                    unfinished = await self._run_one(subject, ctx, step, name, until)
-                fields[f"{name}.outcome"] = unfinished.outcome if unfinished else "continue"
-                if unfinished:
-                    if unfinished.outcome != "wait":
-                        fields[f"{name}.error"] = unfinished.message
-                        fields["raised_at"] = unfinished.raised_at
-                    break
-        if unfinished and unfinished.may_land:
-            self.history.note_unanswered(subject.owner.uid, in_cleanup=in_cleanup)
-        if unfinished and unfinished.outcome == "unreachable" and backend.down is None:
-            self.check_backend(backend.place.backend)  # It may be down for every object.
-        fields |= {key: _scrubbed(subject, value) for key, value in report.log_fields.items()}
-        return StepsResult(unfinished, fields, min(report.again_in, default=None))
-
-    async def _run_one(
-        self, subject: Subject, ctx: Context[Any], step: Step[Any], name: str, until: float
-    ) -> Unfinished | None:
-        """None means that the step succeeded. Nothing that goes wrong can be taken for that."""
-        timeout = min(step.timeout or self.settings.step_timeout, until - time.time())
-        started = time.monotonic()
-        with self.telemetry.span(name) as span:
-            try:
-                key = ("step", subject.owner.kind, subject.name)
-                returned = await self.calls.run(key, name, partial(step.run, ctx), timeout)
-                # `return Blocked(...)` for `raise Blocked(...)` must not release a finalizer.
-                if not isinstance(returned, Wait | None):
-                    raise TypeError(f"a step returns None or Wait, not {type(returned).__name__}")
-                unfinished = explain(step.name, returned) if returned else None
-            except Exception as error:
-                unfinished = explain(step.name, error)
-            if unfinished:
-                unfinished = subject.backend.sanitize(unfinished)
-                span["wait" if unfinished.outcome == "wait" else "error"] = unfinished.message
-        self.telemetry.count(name, time.monotonic() - started, unfinished)
-        return unfinished
+                name = prefix + step.name
+                if not _is_to_run(ctx, phase, step, name):
+                    continue
+                timeout = min(step.timeout or ctx.settings.step_timeout, until - time.time())
+                with _reported(ctx, phase, step, name):
+                    returned = await ctx.kind.calls.run(key, name, partial(step.run, ctx), timeout)
+                    if isinstance(returned, Wait):
+                        raise Postponed(returned)
+                    # `return Blocked(...)` for `raise Blocked(...)` must not release a finalizer.
+                    if returned is not None:
+                        given = type(returned).__name__
+                        raise TypeError(f"a step returns None or Wait, not {given}")
+    except Stopped:
+        _update_holds(ctx, phase, complete=False)
+        raise
+    _update_holds(ctx, phase, complete=True)
 
 
-def _scrubbed(subject: Subject, value: object) -> object:
-    return subject.backend.scrub(value) if isinstance(value, str) else value
+def _steps_of(ctx: PassContext, phase: Phase) -> tuple[Sequence[Step[Any]], str]:
+    """The steps, and what their names begin with in logs and metrics."""
+    controller = ctx.kind.controller
+    if phase is Phase.CLEAN_UP:
+        return as_steps(controller.finalize.steps), f"{controller.finalize.name}."
+    steps = as_steps(controller.steps)
+    if phase is Phase.SUSPEND:
+        return [step.suspension for step in reversed(steps) if step.suspension], ""
+    return steps, ""
+
+
+def _is_to_run(ctx: PassContext, phase: Phase, step: Step[Any], name: str) -> bool:
+    # A step can run for a minute. The watch may have seen a pause, or Retain, in that time.
+    cache = ctx.kind.cache
+    cached = cache.get(ctx.name, ctx.owner.uid)
+    if cached and cached.paused:
+        raise Stopped(replace(PAUSED, step=step.name))
+    switched = cached and cached.retain and cache.has_changed(ctx.name)
+    if (switched or ctx.memory.went_with_retain) and phase is not Phase.PROVISION:
+        raise stop(step.name, Wait(0, "SpecChanged", "the policy is now Retain"))
+    try:
+        if step.when is None or step.when(ctx):
+            return True
+    except Exception:
+        with _reported(ctx, phase, step, name):
+            raise
+    ctx.log(**{f"{name}.outcome": "skip"})
+    return False
+
+
+@contextmanager
+def _reported(ctx: PassContext, phase: Phase, step: Step[Any], name: str) -> Iterator[None]:
+    """Give the step its span, metric and log fields, and raise any error as `Stopped`."""
+    telemetry, started, why = ctx.kind.telemetry, time.monotonic(), None
+    with telemetry.span(name) as span:
+        try:
+            yield
+        except Exception as error:
+            why = ctx.handle.sanitize(explain(step.name, error))
+            span["wait" if why.outcome == "wait" else "error"] = why.message
+    telemetry.count(name, time.monotonic() - started, why)
+    ctx.log(**{f"{name}.outcome": why.outcome if why else "continue"})
+    if why:
+        if why.outcome != "wait":
+            ctx.log(**{f"{name}.error": why.message}, raised_at=why.raised_at)
+        _note_trouble(ctx, phase, why)
+        raise Stopped(why)
+
+
+def _note_trouble(ctx: PassContext, phase: Phase, unfinished: Unfinished) -> None:
+    # A late suspension destroys nothing, and the adopter's next pass undoes it.
+    if unfinished.may_land and phase is Phase.PROVISION:
+        ctx.memory.unanswered_at = now()
+    elif unfinished.may_land and phase is Phase.CLEAN_UP:
+        ctx.memory.unanswered_in_cleanup_at = now()
+    if unfinished.outcome == "unreachable" and ctx.backend_name and ctx.handle.down is None:
+        ctx.kind.backends.queue.add(ctx.backend_name)  # It may be down for every object.
+
+
+def _update_holds(ctx: PassContext, phase: Phase, *, complete: bool) -> None:
+    status, report = ctx.object.status, ctx.report
+    # Only a complete run of the normal steps names everything. Otherwise what was listed stays.
+    named = {(hold.kind, hold.name) for hold in report.holds}.union(report.removed)
+    unnamed = [hold for hold in status.holds if (hold.kind, hold.name) not in named]
+    holds = report.holds if complete and phase is Phase.PROVISION else [*report.holds, *unnamed]
+    # Nor may the others reorder them: they are listed in the order in which to remove them.
+    order = [(hold.kind, hold.name) for hold in status.holds]
+    if holds is not report.holds and all((hold.kind, hold.name) in order for hold in holds):
+        holds.sort(key=lambda hold: order.index((hold.kind, hold.name)))
+    status.holds = holds
+    if phase is Phase.CLEAN_UP:
+        removed = [*ctx.memory.removed, *map(" ".join, report.removed)]
+        ctx.memory.removed = tuple(dict.fromkeys(removed))
+
+
+def log_fields(ctx: PassContext) -> dict[str, object]:
+    """What the steps have added to the log line, with no secret in it."""
+    fields = ctx.report.log_fields.items()
+    return {key: ctx.handle.scrub(each) if isinstance(each, str) else each for key, each in fields}

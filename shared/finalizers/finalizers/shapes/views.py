@@ -1,6 +1,6 @@
 """Shows the objects of an unowned kind as views, and turns writes to a view into real ones.
 
-api/unowned.py says what a view is. Here is when one begins and ends:
+unowned.py says what a view is. Here is when one begins and ends:
 
     selected                         a live view. Its companion is stored after the finalizer
     deleted, no longer selected, or
@@ -12,22 +12,23 @@ import asyncio
 import itertools
 import json
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence, Set
+from collections.abc import AsyncIterator, Callable, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
-from finalizers.api.controller import Controller, kind_label, qualified_kind, served_as
+from finalizers.api.controller import qualified_kind, served_as
 from finalizers.api.parsing import why_invalid
 from finalizers.api.schema import immutable_values
-from finalizers.backends.subject import was_never_admitted
+from finalizers.api.shape import Source
 from finalizers.kube.client import CONFIGMAPS, Body, Client, Name, Resource
 from finalizers.kube.models import now
 from finalizers.kube.watch import Watch
-from finalizers.leftovers.records import Records
+from finalizers.leftovers.policy import is_paused, was_never_admitted
 from finalizers.patches import finalizers_of, is_terminating
-from finalizers.runtime.source import Source
-from finalizers.shapes.companions import Companions
-from finalizers.shapes.unowned import ANNOTATIONS, Companion, annotated_fields, real_uid
+from finalizers.runtime.context import context_of_object
+from finalizers.runtime.leftovers import record_stripped
+from finalizers.runtime.state import KindState
+from finalizers.shapes.companion import ANNOTATIONS, Companion, Companions, annotated_fields
 
 
 class UnownedSource(Source):
@@ -35,24 +36,12 @@ class UnownedSource(Source):
     can_use_event = False  # `read` stores the end of a view before its cleanup begins.
     loaded = False
 
-    def __init__(
-        self,
-        controller: Controller[Any],
-        client: Client,
-        namespace: str,
-        records: Records,
-        *,
-        wake: Callable[[Name], None],
-        is_cached: Callable[[Name], bool],
-        record_stripped: Callable[[Body], Awaitable[None]],
-    ) -> None:
-        """`record_stripped` is given the last view of an object that went without a cleanup."""
-        super().__init__(_ViewClient(client, self), controller.kind.resource)
-        self._controller, self._real, self._namespace = controller, client, namespace
-        self._records, self._wake, self._is_cached = records, wake, is_cached
-        self._record_stripped = record_stripped
-        self._domain, kind = served_as(controller).group, qualified_kind(controller)
-        self._companions = Companions(client, namespace, kind, kind_label(kind))
+    def __init__(self, kind: KindState) -> None:
+        super().__init__(_ViewClient(kind.client, self), kind.resource)
+        self._kind, self._controller, self._real = kind, kind.controller, kind.client
+        self._records, self._wake = kind.records, kind.queue.add
+        self._domain, self._namespace = served_as(kind.controller).group, kind.settings.namespace
+        self._companions = Companions(kind.client, self._namespace, qualified_kind(kind.controller))
         self._loading = asyncio.Lock()
         self._early_events: list[Callable[[], None]] = []
 
@@ -79,7 +68,7 @@ class UnownedSource(Source):
                 watch.on_event(view, deleted)
             companion = self._companions.get(name)
             if (companion and self._is_over(companion, None if deleted else body)) or (
-                view is None and self._is_cached(name)
+                view is None and self._kind.cache.get(name)
             ):
                 self._wake(name)
 
@@ -96,7 +85,7 @@ class UnownedSource(Source):
         companion = await self._companions.read(name)
         if companion and self._has_gone(companion, body):
             if not (companion.released or was_never_admitted(last := companion.view({}))):
-                await self._record_stripped(last)
+                await record_stripped(await context_of_object(self._kind, last))
             await self._companions.delete(name)
         if body is None or (view := self._view(body)) is None:
             return None
@@ -187,8 +176,9 @@ class UnownedSource(Source):
             stored.spec if stored.status.get("admitted") is False else (wanted or {}) | stored.spec
         )
         same = wanted is not None and self._immutable(wanted) == self._immutable(had)
-        # A typing mistake in an annotation must not remove what works.
-        ends = is_terminating(body) or not (same or unreadable)
+        # A typing mistake must not remove what works, nor an edit that is made while paused.
+        paused = is_paused(body["metadata"].get("annotations") or {})
+        ends = is_terminating(body) or not (same or unreadable or paused)
         ended = stored.ended or (body["metadata"].get("deletionTimestamp", now()) if ends else None)
         spec = wanted if wanted is not None and same and not stored.ended else stored.spec
         if wanted is not None:
@@ -230,7 +220,7 @@ class UnownedSource(Source):
             {"op": "test", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": "/metadata/finalizers", "value": finalizers},
         ]
-        real = {"metadata": view["metadata"] | {"uid": real_uid(view)}}
+        real = {"metadata": view["metadata"] | {"uid": view["objectUid"]}}
         if (body := await self._real.patch(self._resource, real, operations)) is None:
             return None
         if releasing:

@@ -1,11 +1,16 @@
-"""Where a Controller's objects come from. runtime/unowned.py has the only other answer."""
+"""How a kind's objects are stored. These classes serve a custom resource of our own.
+
+shapes/ has the only other answer. The rest of the helper treats all kinds alike.
+"""
+
+from typing import Any
 
 from finalizers.kube.client import Body, Client, Name, Resource
 from finalizers.kube.watch import Watch
 
 
 class Source:
-    """This base class serves a kind of our own, whose objects are used as they are stored."""
+    """Where a running Controller gets its objects, each with a spec and a status."""
 
     has_status = True
     """Whether a user can see the status on the object itself."""
@@ -32,3 +37,25 @@ class Source:
     def reword(self, advice: str) -> str:
         """Advice names fields such as `spec.adopt`, which not every kind has."""
         return advice
+
+
+class Shape:
+    has_crd = True
+    """Whether the operator installs the kind, so that all its objects are the operator's."""
+    how_to_unload = "Delete these objects"
+    """What a user does about the objects that keep the operator from being uninstalled."""
+
+    def check(self, controller: Any) -> None:
+        """Raise ValueError if that Controller cannot serve such a kind."""
+
+    def served_as(self, resource: Resource, finalizer: str) -> Resource:
+        """The kind as marks, records and the Lease name it."""
+        return resource
+
+    def source(self, kind: Any) -> Source:
+        """`kind` is the runtime's `KindState`."""
+        return Source(kind.client, kind.resource)
+
+    def api_uid(self, body: Body) -> str:
+        """The uid by which the API server knows the object, for Events and owner references."""
+        return str(body["metadata"]["uid"])

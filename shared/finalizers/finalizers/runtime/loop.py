@@ -1,0 +1,181 @@
+"""The loop over one kind's names: what the watch asks for, one pass, and when the next is due."""
+
+import contextlib
+import math
+import random
+from collections.abc import Set
+
+from finalizers.api.failures import Unfinished
+from finalizers.api.parsing import parse_managed
+from finalizers.kube.client import Body, Name
+from finalizers.kube.queue import Queue
+from finalizers.kube.watch import Watch
+from finalizers.lifecycle import State, state_of
+from finalizers.reporting import status
+from finalizers.runtime import leftovers
+from finalizers.runtime.reconcile import Outcome, Pass
+from finalizers.runtime.state import KindState
+
+_UNKNOWN_BACKENDS = "unknown backends"
+
+
+class ObjectLoop:
+    def __init__(self, kind: KindState) -> None:
+        self._kind, self._cache, self._queue = kind, kind.cache, kind.queue
+        self.gone_queue: Queue[Name] = Queue(kind.settings.workers, longest_retry=2)
+        """For `record_gone`. A record must not wait for a pass that hangs."""
+        self._listing = True
+
+    # From the watch.
+
+    def watch(self) -> Watch:
+        own = Watch(
+            self._kind.resource,
+            self._on_event,
+            self._on_relist,
+            on_open=self._on_watch_open,
+            is_known=self._cache.is_known,
+        )
+        return self._kind.source.adapt(own)
+
+    def _on_event(self, body: Body, deleted: bool) -> None:
+        kind, name, uid = self._kind, Name.of(body), body["metadata"]["uid"]
+        held = self._state(body) is State.LIVE_WITH_FINALIZER
+        if not deleted:
+            if self._state(body) is State.DELETING_WITHOUT_FINALIZER:
+                self._notice_if_unreleased(body)
+            if self._cache.on_event(body):
+                # A new leader first lists everything: a deletion may wait at the end of the list.
+                self._queue.add(name, kind.settings.resync if held and self._listing else 0)
+            return
+        if held or kind.records.get(uid):  # If it is held, its DELETE overtook our finalizer.
+            self._notice_gone(body)
+        else:
+            self._notice_if_unreleased(body)
+        if self._cache.is_in_pass(name) and body["spec"].get("deletionPolicy") == "Retain":
+            kind.memories.of(name, uid).went_with_retain = True
+        self._cache.on_deleted(body)
+        kind.forget_what_has_gone(name)
+
+    def _notice_if_unreleased(self, body: Body) -> None:
+        if self._kind.memories.of(Name.of(body), body["metadata"]["uid"]).unreleased:
+            self._notice_gone(body)
+
+    def _notice_gone(self, body: Body) -> None:
+        self._kind.gone.setdefault(Name.of(body), []).append(body)
+        self.gone_queue.add(Name.of(body))
+
+    def _on_watch_open(self) -> None:
+        """The first listing has ended, so the objects that waited for that get their passes."""
+        if self._listing:
+            self._listing = False
+            for name, _ in list(self._cache.items()):
+                if self._cache.has_changed(name) and not self._cache.is_in_pass(name):
+                    self._queue.add(name)
+
+    def _on_relist(self, existing: Set[Name]) -> None:
+        for name, cached in list(self._cache.items()):
+            if cached.state and name not in existing:
+                self._queue.add(name)
+
+    # From the queues.
+
+    async def record_gone(self, name: Name) -> None:
+        kind = self._kind
+        while bodies := kind.gone.get(name):
+            await leftovers.record_gone(kind, bodies[0])
+            del bodies[0]
+        kind.gone.pop(name, None)
+        kind.forget_what_has_gone(name)
+        if kind.has_work_without_object(name):
+            self._queue.add(name)
+
+    def pool_of(self, name: Name) -> str:
+        """Two pools of workers for each backend, so that uploads cannot keep a deletion waiting."""
+        backend, cached = self._backend_of(name), self._cache.get(name)
+        if not self._kind.backends.is_loaded(backend):
+            return _UNKNOWN_BACKENDS
+        return f"{'provisioning' if cached and not cached.deleted_at else 'cleanup'} on {backend}"
+
+    async def work(self, name: Name) -> float | None:
+        """One pass over the object of that name, and then over the records of that name.
+
+        Returns the seconds until the next, or None if nothing of that name is left.
+        """
+        kind, cache = self._kind, self._cache
+        if kind.queue.started and await self._found_its_pool(name):
+            return 0
+        for memory in kind.memories.named(name):
+            memory.went_with_retain = False
+        with cache.in_pass(name) as event_body:
+            body = (event_body if kind.source.can_use_event else None) or await self._read(name)
+            await kind.records.load()
+            outcome = Outcome(body)
+            if body:
+                cache.acting_on(body)
+            if body and self._state(body) is not State.DELETING_WITHOUT_FINALIZER:
+                with kind.telemetry.log_line("pass", name.name, name.namespace) as log_line:
+                    outcome = await Pass(kind, body, log_line).run()
+            delays = [outcome.again_in]
+            trouble = [(outcome.unfinished, self._backend_of(name))] if outcome.unfinished else []
+            for record in kind.records.named(name):
+                if record.awaits_cleanup or cache.get(name, record.owner.uid):
+                    unfinished, again_in = await leftovers.tend(kind, record)
+                    trouble += [(unfinished, record.backend or "")] if unfinished else []
+                    # A record that has gone may be what a successor was waiting for.
+                    made_way = outcome.unfinished and not kind.records.get(record.owner.uid)
+                    delays.append(0 if made_way else again_in)
+            await self._report_if_released(outcome.body)
+
+        delays += [self._retry_in(name, *each) for each in trouble]
+        if trouble:
+            self._queue.failures[name] += 1
+        else:
+            self._queue.failures.pop(name, None)
+        if cache.has_changed(name):
+            delays.append(0)
+        elif cache.get(name):
+            delays.append(kind.settings.resync * random.uniform(0.9, 1.1))
+        kind.forget_what_has_gone(name)
+        return None if min(delays) == math.inf else min(delays)
+
+    async def _found_its_pool(self, name: Name) -> bool:
+        """Whether the name's backend was unknown and is now loaded, so that it has to move."""
+        if self.pool_of(name) == _UNKNOWN_BACKENDS:
+            with contextlib.suppress(Exception):  # The pass meets it again, and puts it in status.
+                return (await self._kind.backends.get(self._backend_of(name))).exists
+        return False
+
+    async def _read(self, name: Name) -> Body | None:
+        version = self._cache.version(name)
+        body = await self._kind.source.read(name)
+        self._cache.on_read(name, body, version)
+        return body
+
+    async def _report_if_released(self, body: Body | None) -> None:
+        kind = self._kind
+        if body is None or self._state(body) is not State.DELETING_WITHOUT_FINALIZER:
+            return
+        obj, _ = parse_managed(kind.controller.kind, body)
+        if status.describe_released(obj, kind.records.get(obj.metadata.uid)):
+            stored = await status.store(kind.source.client, kind.resource, body, obj)
+            self._cache.on_write(body, stored)
+
+    def _backend_of(self, name: Name) -> str:
+        """The backend that the next pass is likely to call."""
+        cached = self._cache.get(name)
+        if cached and cached.state is not State.DELETING_WITHOUT_FINALIZER:
+            return cached.backend
+        waiting = (each for each in self._kind.records.named(name) if each.awaits_cleanup)
+        return next((each.backend or "" for each in waiting), "")
+
+    def _retry_in(self, name: Name, unfinished: Unfinished, backend: str) -> float:
+        resync = self._kind.settings.resync
+        if unfinished.retry_in is not None:
+            return min(unfinished.retry_in, resync)
+        if unfinished.outcome == "unreachable" and self._kind.backends.is_down(backend):
+            return resync  # The backend's own check wakes us sooner.
+        return self._queue.backoff(name)
+
+    def _state(self, body: Body) -> State:
+        return state_of(body, self._kind.controller.finalizers)
