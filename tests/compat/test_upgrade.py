@@ -10,6 +10,7 @@ import pytest
 
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.core import Sandbox
+from finalizer_tools.sandbox.teardown import tear_down
 from finalizer_tools.testing import eventually
 from support.installation import Installation
 from support.kinds import KINDS
@@ -119,6 +120,22 @@ def test_an_upgrade_loses_nothing_and_leaks_nothing(sandbox, release):
         for held in (backend, secret):
             assert held["metadata"]["finalizers"] == [f"{kind.group}/in-use"]
         user.delete(backend, secret)
+
+
+@pytest.mark.parametrize("release", ["ff2f47d"], indirect=True)
+def test_a_releases_running_sandbox_still_opens(release, tmp_path):
+    program = "import sys, pathlib; from finalizer_tools.sandbox.core import Sandbox\n"
+    program += "with Sandbox.create(pathlib.Path(sys.argv[1]), keep=True): pass"
+    release.python("-c", program, str(tmp_path / "old"))
+    sandbox = Sandbox(tmp_path / "old")
+    try:
+        for name in ("apiserver", "etcd"):
+            sandbox.kill(name)
+            sandbox.start(name)
+            assert eventually(lambda: sandbox.component("apiserver").is_ready())
+        assert sandbox.cluster.get("Namespace", sandbox.namespace)
+    finally:
+        tear_down(sandbox.folder)
 
 
 def runs(release, sandbox, operator):

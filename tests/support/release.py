@@ -20,7 +20,7 @@ PACKAGES = (
 class Release:
     def __init__(self, commit, directory):
         """Unpack the release's source into an empty directory."""
-        self.commit, self.directory = commit, directory
+        self.directory = directory
         archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
         assert archive.returncode == 0, (
             f"this clone lacks the commit {commit}; `git fetch --unshallow` gets it\n"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import urllib3
 
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.folder import Folder
@@ -53,6 +54,23 @@ def test_deleting_a_namespace_waits_for_a_finalizer_in_it(cluster, namespace):
     cluster.patch(held, [{"op": "remove", "path": "/metadata/finalizers"}])
 
     cluster.wait_gone(held)
+
+
+@pytest.mark.parametrize("name", ["etcd", "etcd-peer"])
+def test_etcd_answers_only_a_client_with_the_sandboxs_certificate(sandbox, name):
+    pki = sandbox.directory / "pki"
+
+    def version(scheme, **login):
+        with urllib3.PoolManager(ca_certs=str(pki / "ca.crt"), retries=False, **login) as http:
+            url = f"{scheme}://127.0.0.1:{sandbox.folder.port(name)}/version"
+            try:
+                return http.request("GET", url).data
+            except urllib3.exceptions.HTTPError:
+                return b""
+
+    assert b"etcdserver" not in version("http") + version("https")
+    login = {"cert_file": str(pki / "server.crt"), "key_file": str(pki / "server.key")}
+    assert b"etcdserver" in version("https", **login)
 
 
 def test_a_refusal_has_its_status_and_message(cluster, namespace):

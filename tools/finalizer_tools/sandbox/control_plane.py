@@ -6,7 +6,7 @@ from pathlib import Path
 
 from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.component import Component
-from finalizer_tools.sandbox.folder import HOST
+from finalizer_tools.sandbox.folder import HOST, Folder
 from finalizer_tools.sandbox.processes import Command
 
 # Not podgc or taint eviction: a Pod on a silent Node stays until someone deals with it.
@@ -35,10 +35,22 @@ EXTRA_FLAGS = {
 
 
 class Etcd(Component):
+    """It has every Secret, so both of its ports want a certificate from the sandbox's folder."""
+
     name = "etcd"
 
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder)
+        self.scheme = folder.read().get("etcd", "http")  # Release 0.1.0 recorded none.
+
     def command(self) -> Command:
-        peer = f"http://{HOST}:{self.folder.port('etcd-peer')}"
+        peer = f"{self.scheme}://{HOST}:{self.folder.port('etcd-peer')}"
+        tls = [
+            f"cert-file={self.pki / 'server.crt'}",
+            f"key-file={self.pki / 'server.key'}",
+            f"trusted-ca-file={self.folder.ca_file}",
+            "client-cert-auth",
+        ]
         reservation = self.folder.reservation
         return Command(
             [
@@ -49,6 +61,7 @@ class Etcd(Component):
                 f"--listen-peer-urls={peer}",
                 f"--initial-advertise-peer-urls={peer}",
                 f"--initial-cluster=default={peer}",
+                *(f"--{port}{flag}" for port in ("", "peer-") for flag in tls),
                 "--unsafe-no-fsync",
                 "--logger=zap",
             ],
@@ -65,10 +78,17 @@ class ApiServer(Component):
     def command(self) -> Command:
         tokens = self.pki / "tokens.csv"
         tokens.write_text(f"{self.folder.secret('admin')},admin,admin,system:masters\n")
+        etcd = Etcd(self.folder)
+        etcd_login = [
+            f"--etcd-cafile={self.folder.ca_file}",
+            f"--etcd-certfile={self.pki / 'server.crt'}",
+            f"--etcd-keyfile={self.pki / 'server.key'}",
+        ]
         return Command(
             [
                 programs.find_server("kube-apiserver", self.folder.kubernetes),
-                f"--etcd-servers={Etcd(self.folder).url}",
+                f"--etcd-servers={etcd.url}",
+                *(etcd_login if etcd.scheme == "https" else ()),
                 f"--bind-address={HOST}",
                 f"--advertise-address={HOST}",
                 f"--secure-port={self.port}",

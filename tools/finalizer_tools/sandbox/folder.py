@@ -58,7 +58,7 @@ class Folder:
                 block = self.reservation.getsockname()[1]
                 self._write(
                     {"format": FORMAT, "block": block, "dns": dns, "ports": {}, "operators": {}}
-                    | {"seed": secrets.token_hex(32), "kubernetes": kubernetes}
+                    | {"seed": secrets.token_hex(32), "kubernetes": kubernetes, "etcd": "https"}
                 )
         except OSError as error:
             raise Failure(f"cannot make a sandbox in {self.path}: {error.strerror}") from None
