@@ -12,13 +12,13 @@ import yaml
 class Gateway:
     """Answers an empty 502 where `fails(method, path)`, and keeps that request in `withheld`.
 
-    With `retry_after`, that answer is a 429.
+    With `retry_after`, that answer is a 429. `status` can be set to any other.
     """
 
     def __init__(self, sandbox, folder):
         self.fails = lambda method, path: False
         self.withheld = []
-        self.retry_after = None
+        self.retry_after, self.status = None, 502
         config = yaml.safe_load(sandbox.kubeconfig.read_text())
         self._upstream = urlsplit(config["clusters"][0]["cluster"]["server"]).netloc
         self._tls = ssl.create_default_context(cafile=sandbox.directory / "pki" / "ca.crt")
@@ -32,7 +32,7 @@ class Gateway:
                 request = self.command, self.path, body, dict(self.headers)
                 if gateway.fails(self.command, self.path):
                     gateway.withheld.append(request)
-                    status, answer = 429 if gateway.retry_after else 502, b""
+                    status, answer = 429 if gateway.retry_after else gateway.status, b""
                 else:
                     status, answer = gateway.deliver(request)
                 self.send_response(status)

@@ -1,12 +1,14 @@
-"""A request that gets a 429 is sent again when Retry-After says, within a limit."""
+"""Within limits, a request that gets a 429 is sent again, and a listing that gets a 410."""
 
 import asyncio
 
 import pytest
 
-from finalizers import ApiError, Client
+from finalizers import ApiError, Client, Settings
 from finalizers.kube.client import CONFIGMAPS
+from finalizers.kube.watch import Watch
 from finalizers.runtime.leader import NotLeader, fenced
+from finalizers.runtime.watcher import Watcher
 from support.doctor import finalizers
 
 pytest_plugins = ["support.doctor_fixtures"]
@@ -72,3 +74,45 @@ def test_a_command_outlasts_it(gateway, namespace, waits):
     throttle(gateway, "2", times=1)
     assert finalizers(gateway.kubeconfig, "stuck", "-n", namespace).status == 0
     assert waits == [2]
+
+
+def test_a_watch_waits_as_long_as_it_is_told(gateway, namespace, waits):
+    gateway.retry_after, gateway.fails = "77", lambda method, path: "watch=true" in path
+
+    async def watch():
+        async with Client.connect(str(gateway.kubeconfig)) as client:
+            watches = [Watch(CONFIGMAPS, lambda *_: None, lambda _: None)]
+            watcher = Watcher(client, Settings(), watches, namespace)
+            running = asyncio.create_task(watcher.run(lambda: None))
+            while len(gateway.withheld) < 2:
+                await asyncio.wait([running], timeout=0.01)
+            running.cancel()
+            await asyncio.wait([running])
+
+    asyncio.run(watch())
+    assert 76 in waits  # kopf adds its own second.
+
+
+def test_a_listing_whose_snapshot_expires_is_complete_and_repeats_nothing(
+    gateway, cluster, namespace
+):
+    def add(name):
+        cluster.create({"kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}})
+
+    async def names():
+        async with Client.connect(str(gateway.kubeconfig)) as client:
+            listing = client.list(CONFIGMAPS, namespace, page=1)
+            return [each["metadata"]["name"] async for each in listing]
+
+    def expires_once(method, path):
+        if expired := "continue=e" in path and not gateway.withheld:
+            add("a")
+        return expired
+
+    add("b"), add("c")
+    gateway.status, gateway.fails = 410, expires_once
+    assert asyncio.run(names()) == ["b", "a", "c"]
+
+    gateway.fails = lambda method, path: "continue=e" in path
+    with pytest.raises(ApiError, match="410"):
+        asyncio.run(names())

@@ -22,6 +22,7 @@ METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _THROTTLED_SECONDS = 20
 """How long one request may spend in all on the waits that 429 answers ask for."""
+_LISTING_RESTARTS = 3
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,15 @@ class ApiError(Exception):
 class _Throttled(ApiError):
     """A 429. The request had no effect, so even a write can be sent again."""
 
-    def __init__(self, error: ApiError, retry_after: str) -> None:
+    def __init__(self, error: ApiError, seconds: int) -> None:
         super().__init__(error.status, error.reason, str(error), error.details)
-        # Kubernetes gives seconds. A gateway before it may give a date, or nothing.
-        self.seconds = max(1, int(retry_after)) if retry_after.isdecimal() else 1
+        self.seconds = seconds
+
+
+def retry_after(response: aiohttp.ClientResponse) -> int:
+    """Kubernetes gives seconds. A gateway before it may give a date, or nothing."""
+    header = response.headers.get("Retry-After", "")
+    return max(1, int(header)) if header.isdecimal() else 1
 
 
 Interceptor = Callable[[str, str, object, Callable[[], Awaitable[Body]]], Awaitable[Body]]
@@ -185,7 +191,7 @@ class Client:
             response.status, status.get("reason", ""), message, status.get("details")
         )
         if response.status == 429:
-            raise _Throttled(refusal, response.headers.get("Retry-After", ""))
+            raise _Throttled(refusal, retry_after(response))
         raise refusal
 
     async def get(
@@ -221,14 +227,28 @@ class Client:
         metadata_only: bool = False,
         page: int = 500,
     ) -> AsyncIterator[Body]:
-        """Every match, a page at a time, from one consistent snapshot."""
+        """Every match, a page at a time, and each name once.
+
+        The pages are of one snapshot, which expires after minutes. The listing then starts again on
+        a new one, and yields what it has not yielded yet.
+        """
         params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page)}
         accept = f"{METADATA_LIST},{_JSON}" if metadata_only else _JSON
         path = resource.path(namespace=namespace)
+        yielded: set[Name] = set()
+        restarts = 0
         while True:
-            listing = await self.request("GET", path, params=params, accept=accept)
+            try:
+                listing = await self.request("GET", path, params=params, accept=accept)
+            except ApiError as error:
+                if error.status != 410 or restarts == _LISTING_RESTARTS:
+                    raise
+                params["continue"], restarts = "", restarts + 1
+                continue
             for item in listing.get("items") or ():
-                yield item | {"apiVersion": resource.api_version, "kind": resource.kind}
+                if (name := Name.of(item)) not in yielded:
+                    yielded.add(name)
+                    yield item | {"apiVersion": resource.api_version, "kind": resource.kind}
             params["continue"] = listing["metadata"].get("continue", "")
             if not params["continue"]:
                 return

@@ -18,11 +18,13 @@ from finalizers.kube.client import (
     Client,
     Name,
     new_session,
+    retry_after,
 )
 from finalizers.kube.watch import Watch
 from finalizers.reporting.logs import log
 
 _DISCOVERY_SECONDS = 15
+_RETRY_SECONDS = 1
 _WORTH_REPEATING = (401, 403, 404, 429)
 """kopf repeats a refused request as it was. After other refusals it must start afresh."""
 
@@ -160,6 +162,7 @@ class Watcher:
             if response.status not in _WORTH_REPEATING:
                 self._needs_restart.add(path)
             response.close()
+            await asyncio.sleep(retry_after(response) - _RETRY_SECONDS)
             raise aiohttp.ClientConnectionError(health.failure)  # kopf retries after this one.
         if watching:
             health.note_open()
@@ -185,7 +188,7 @@ class Watcher:
         settings.scanning.disabled = True  # It would need the right to list every CRD.
         settings.posting.enabled = False
         settings.process.ultimate_exiting_timeout = None  # It would SIGKILL us after a lost Lease.
-        settings.networking.error_backoffs = itertools.repeat(1)
+        settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
         settings.queueing.idle_timeout = 0.1  # An idle worker keeps its body in memory.
         settings.watching.chunk_size = 500
         settings.watching.server_timeout = int(self._timeout)
