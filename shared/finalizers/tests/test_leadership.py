@@ -133,7 +133,7 @@ def test_a_leader_whose_time_runs_out_in_a_step_makes_no_write(sandbox, cluster,
 
     async def one_pass():
         async with Client.connect(str(sandbox.kubeconfig)) as client:
-            leader = Leader(client, "widgets.widgets.test", settings)
+            leader = Leader(client, ["widgets.widgets.test"], settings)
             frozen = replace(controller, finalize=Group("scrap", [freeze]))
             running = RunningController.for_single_passes(
                 frozen, client, settings, "any", check_leading=leader.check

@@ -170,7 +170,7 @@ def as_steps(steps: Sequence[Step[Any] | StepFunction[Any]]) -> list[Step[Any]]:
 
 
 Controllers = Controller[Any] | Sequence[Controller[Any]]
-"""An operator. If it has several, the first gives it its name and its Lease."""
+"""An operator. If it has several, the first gives it its name."""
 
 
 def as_list(controllers: Controllers) -> list[Controller[Any]]:

@@ -44,7 +44,7 @@ async def run(
         # A running operator would add its finalizer again. Holding its Lease proves there is none.
         # Under the operator's own identity, as in its Pod, we would be handed the Lease at once.
         as_command = settings.model_copy(update={"identity": f"{settings.identity}-release-all"})
-        leader = Leader(client, manifests.lease_name(controllers), as_command)
+        leader = Leader(client, manifests.lease_names(controllers), as_command)
         try:
             await asyncio.wait_for(leader.acquire(), settings.lease_duration + 1)
         except TimeoutError:

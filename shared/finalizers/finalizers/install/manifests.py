@@ -99,8 +99,8 @@ def _for_tools(controller: Controller[Any]) -> dict[str, str]:
     return annotations
 
 
-def lease_name(controllers: Controllers) -> str:
-    return served_as(as_list(controllers)[0]).name
+def lease_names(controllers: Controllers) -> list[str]:
+    return [served_as(each).name for each in as_list(controllers)]
 
 
 def kinds_on_lease(controllers: Controllers) -> str | None:
@@ -119,12 +119,12 @@ def permissions(controller: Controllers, settings: Settings) -> list[Permission]
     """All that the operator asks of the API server: the helper's needs, then the steps'."""
     needed: list[Permission] = []
     for each in as_list(controller):
-        own = _permissions(each, settings, lease_name(controller))
+        own = _permissions(each, settings)
         needed += [permission for permission in own if permission not in needed]
     return needed
 
 
-def _permissions(controller: Controller[Any], settings: Settings, lease: str) -> list[Permission]:
+def _permissions(controller: Controller[Any], settings: Settings) -> list[Permission]:
     kind = controller.kind.resource
     watch = ("get", "list", "watch")
     needed = [
@@ -137,7 +137,7 @@ def _permissions(controller: Controller[Any], settings: Settings, lease: str) ->
         Permission(EVENTS, ("create",)),
         Permission(CONFIGMAPS, (*watch, "create", "update", "delete"), own_namespace=True),
         Permission(LEASES, ("create",), own_namespace=True),
-        Permission(LEASES, ("get", "update"), own_namespace=True, names=(lease,)),
+        Permission(LEASES, ("get", "update"), own_namespace=True, names=lease_names(controller)),
     ]
     for backend in (each.resource for each in kinds(controller)[1:]):
         needed += [

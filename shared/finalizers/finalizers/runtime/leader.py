@@ -1,9 +1,13 @@
-"""One replica works at a time. It proves that with a Lease and its own monotonic clock."""
+"""One replica works at a time. It proves that with Leases and its own monotonic clock.
+
+It holds a Lease for each of its kinds. So two processes that have a kind in common exclude each
+other, however their other kinds differ.
+"""
 
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
@@ -43,19 +47,20 @@ class Leader:
     def __init__(
         self,
         client: Client,
-        name: str,
+        names: Collection[str],
         settings: Settings,
         annotations: Callable[[], Mapping[str, str | None]] = dict,
     ) -> None:
-        """`annotations` says what else to put on the Lease at each renewal. None removes one."""
-        self._client, self._name, self._settings = client, name, settings
+        """`annotations` says what else to put on each Lease at a renewal. None removes one."""
+        self._client, self._settings = client, settings
+        self._names = sorted(names)  # So that of two rivals, the loser fails at its first write.
         self._annotations = annotations
         self._duration = math.ceil(settings.lease_duration)
         self._poll = min(0.5, self._duration * _POLL)
-        self._lease: Body | None = None
+        self._written: dict[str, Body | None] = {}
         self._deadline = 0.0
         self.problem: str | None = None
-        """Why the last try to read or write the Lease failed."""
+        """Why the last try to read or write a Lease failed."""
 
     @property
     def leading(self) -> bool:
@@ -68,39 +73,52 @@ class Leader:
 
     async def acquire(self) -> EarlierLeader:
         """Wait until this replica leads. That never depends on another machine's clock."""
-        seen, seen_at = None, 0.0
+        seen: dict[str, tuple[Body, float]] = {}
+
+        def may_take(name: str, lease: Body | None) -> bool:
+            spec = lease.get("spec", {}) if lease else {}
+            if name not in seen or seen[name][0] != spec:
+                seen[name] = spec, time.monotonic()
+            patience = spec.get("leaseDurationSeconds", self._duration) * _TAKE_AFTER
+            free = spec.get("holderIdentity", "") in ("", self._settings.identity)
+            return free or time.monotonic() - seen[name][1] > patience
+
         while True:
             try:
                 async with asyncio.timeout(self._duration * _LEAD_FOR):
-                    lease = await self._read()
-                    spec = lease.get("spec", {}) if lease else {}
-                    if spec != seen:
-                        seen, seen_at = spec, time.monotonic()
-                    patience = spec.get("leaseDurationSeconds", self._duration) * _TAKE_AFTER
-                    free = spec.get("holderIdentity", "") in ("", self._settings.identity)
-                    if free or time.monotonic() - seen_at > patience:
-                        self._deadline = await self._write(lease, self._settings.identity)
+                    leases = await self._read()
+                    takeable = [may_take(name, lease) for name, lease in leases.items()]
+                    if all(takeable):
+                        self._deadline = await self._write(leases, self._settings.identity)
                         self.problem = None
-                        return _earlier_leader(lease, taken=self._lease or {})
+                        earlier = [
+                            _earlier_leader(lease, taken=self._written[name] or {})
+                            for name, lease in leases.items()
+                        ]
+                        return EarlierLeader(
+                            worked_until=max(each.worked_until for each in earlier),
+                            all_answered=all(each.all_answered for each in earlier),
+                        )
                 self.problem = None
             except _FAILURES as error:
                 self._failed(error)
             await asyncio.sleep(self._poll)
 
     async def keep(self) -> None:
-        """Renew the Lease. Return when that has failed for too long, or etcd has been restored."""
+        """Renew the Leases. Return when that has failed for too long, or etcd was restored."""
         await asyncio.sleep(self._duration * _RENEW_AFTER)
         while self.leading:
             try:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
-                    ours = self._lease
-                    lease = await self._read() if self.problem else ours
-                    holder = lease and lease["spec"].get("holderIdentity")
+                    leases = await self._read() if self.problem else dict(self._written)
                     # After a restore of etcd, resourceVersions go back. Every watch and cache is
-                    # then wrong, and taking the Lease anew replaces them all.
-                    if holder != self._settings.identity or _version(lease) < _version(ours):
+                    # then wrong, and taking the Leases anew replaces them all.
+                    if any(
+                        not self._holds(lease) or _version(lease) < _version(self._written[name])
+                        for name, lease in leases.items()
+                    ):
                         break
-                    deadline = await self._write(lease, self._settings.identity)
+                    deadline = await self._write(leases, self._settings.identity)
             except _FAILURES as error:
                 self._failed(error)
                 await asyncio.sleep(self._poll)
@@ -115,36 +133,47 @@ class Leader:
         self._deadline = 0
         try:
             async with asyncio.timeout(2):
-                lease = await self._read()
-                if lease and lease["spec"].get("holderIdentity") == self._settings.identity:
-                    await self._write(lease, "", all_answered=all_answered)
+                leases = await self._read()
+                ours = {name: lease for name, lease in leases.items() if self._holds(lease)}
+                await self._write(ours, "", all_answered=all_answered)
         except _FAILURES as error:
             self._failed(error)
 
-    async def _read(self) -> Body | None:
-        return await self._client.get(LEASES, self._name, self._settings.namespace)
+    def _holds(self, lease: Body | None) -> bool:
+        return bool(lease and lease["spec"].get("holderIdentity") == self._settings.identity)
 
-    async def _write(self, lease: Body | None, holder: str, *, all_answered: bool = False) -> float:
-        """Fails if another replica wrote first. Returns the deadline that the write earned."""
+    async def _read(self) -> dict[str, Body | None]:
+        namespace = self._settings.namespace
+        return {name: await self._client.get(LEASES, name, namespace) for name in self._names}
+
+    async def _write(
+        self, leases: Mapping[str, Body | None], holder: str, *, all_answered: bool = False
+    ) -> float:
+        """Fails if another replica wrote first. Returns the deadline that the writes earned."""
         started = time.monotonic()
-        meta: Body = lease["metadata"] if lease else {"name": self._name}
         renewed = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        merged = {**meta.get("annotations", {}), **self._annotations()}
-        merged[_ALL_ANSWERED] = renewed if all_answered else None
-        annotations = {key: value for key, value in merged.items() if value is not None}
-        body = {
-            "metadata": meta | {"namespace": self._settings.namespace, "annotations": annotations},
-            "spec": {
-                "holderIdentity": holder,
-                "leaseDurationSeconds": self._duration,
-                "renewTime": renewed,
-            },
+        spec = {
+            "holderIdentity": holder,
+            "leaseDurationSeconds": self._duration,
+            "renewTime": renewed,
         }
-        self._lease = await (self._client.replace if lease else self._client.create)(LEASES, body)
+        ours = {**self._annotations(), _ALL_ANSWERED: renewed if all_answered else None}
+        for name, lease in leases.items():
+            meta = (
+                lease["metadata"]
+                if lease
+                else {"name": name, "namespace": self._settings.namespace}
+            )
+            merged = {**meta.get("annotations", {}), **ours}
+            annotations = {key: value for key, value in merged.items() if value is not None}
+            body = {"metadata": meta | {"annotations": annotations}, "spec": spec}
+            send = self._client.replace if lease else self._client.create
+            self._written[name] = await send(LEASES, body)
         return started + self._duration * _LEAD_FOR
 
     def _failed(self, error: Exception) -> None:
-        problem = f"cannot use the Lease {self._name}: {str(error) or 'no answer in time'}"
+        names = " or ".join(self._names)
+        problem = f"cannot use the Lease {names}: {str(error) or 'no answer in time'}"
         if problem != self.problem:
             log.warning(problem)
         self.problem = problem

@@ -18,7 +18,7 @@ from finalizers.install.manifests import (
     PROBLEM,
     SWEPT,
     kinds_on_lease,
-    lease_name,
+    lease_names,
 )
 from finalizers.install.startup import CannotStart
 from finalizers.reporting.logs import log
@@ -74,7 +74,7 @@ async def serve(
                 PROBLEM: probes.manager.problem if probes.manager else None,
             }
 
-        leader = Leader(client, lease_name(controllers), settings, annotations)
+        leader = Leader(client, lease_names(controllers), settings, annotations)
         calls = Calls(leader.check)
         probes: Probes = Probes(settings, leader, calls, telemetry)
         await stack.enter_async_context(probes.serving())
