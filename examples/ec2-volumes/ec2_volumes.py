@@ -56,7 +56,8 @@ class Ec2:
             endpoint_url=self.spec.endpoint,
             aws_access_key_id=secret["AWS_ACCESS_KEY_ID"],
             aws_secret_access_key=secret["AWS_SECRET_ACCESS_KEY"],
-            # No retries: a create that boto3 sent twice would make two resources.
+            aws_session_token=secret.get("AWS_SESSION_TOKEN") or None,
+            # The helper retries the whole pass, and must learn of each call that got no answer.
             config=Config(retries={"total_max_attempts": 1}, connect_timeout=5, read_timeout=20),
         )
 
@@ -64,9 +65,11 @@ class Ec2:
         try:
             return await f.in_thread(getattr(self.client, operation), **arguments)
         except ClientError as error:
+            problem = error.response["Error"]
+            if problem["Code"] == "RequestLimitExceeded":  # A 503, but EC2 has done nothing.
+                raise f.Blocked("Throttled", "EC2 limits our requests", "it is retried") from None
             if error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500:
                 raise  # It may have been carried out all the same.
-            problem = error.response["Error"]
             raise f.Blocked("Refused", f"{problem['Code']}: {problem['Message']}") from None
         except BotoCoreError as error:
             raise f.Unreachable("EC2 does not answer") from error
@@ -91,9 +94,12 @@ class Ec2Resource(f.CloudResource[Ctx, f.Body]):
 
     async def request(self, ctx: Ctx, tag: str) -> str:
         if isinstance(spec := ctx.object.spec, VolumeSpec):
-            arguments = {"AvailabilityZone": spec.zone, "Size": spec.gibibytes}
+            # EC2 makes one volume for each token. A snapshot takes no token.
+            arguments = {"AvailabilityZone": spec.zone, "Size": spec.gibibytes, "ClientToken": tag}
+        elif source := await volume_id(ctx):
+            arguments = {"VolumeId": source}
         else:
-            arguments = {"VolumeId": await volume_id(ctx)}
+            raise f.Blocked("VolumeNotReady", f'the Volume "{spec.volume}" is not Ready')
         tags = [{"ResourceType": self.kind, "Tags": [{"Key": TAG, "Value": tag}]}]
         made = await ctx.backend.call(f"create_{self.kind}", TagSpecifications=tags, **arguments)
         return str(made[self.id_key])
@@ -121,9 +127,14 @@ class Ec2Resource(f.CloudResource[Ctx, f.Body]):
         return f.seconds(ctx.backend.spec.settling_time)
 
     async def _list(self, ctx: Ctx, key: str, value: str) -> list[f.Body]:
-        filters = [{"Name": key, "Values": [value]}]
-        listing = await ctx.backend.call(f"describe_{self.kind}s", Filters=filters)
-        return [each for each in listing[f"{self.kind.title()}s"] if each["State"] != "deleted"]
+        query: f.Body = {"Filters": [{"Name": key, "Values": [value]}]}
+        found = []
+        while True:  # A page may be empty although a later one is not.
+            page = await ctx.backend.call(f"describe_{self.kind}s", **query)
+            found += [each for each in page[f"{self.kind.title()}s"] if each["State"] != "deleted"]
+            if not page.get("NextToken"):
+                return found
+            query["NextToken"] = page["NextToken"]
 
 
 async def volume_id(ctx: Ctx) -> str | None:
@@ -135,7 +146,9 @@ async def volume_id(ctx: Ctx) -> str | None:
 
 async def wait_for_volume(ctx: Ctx) -> f.Wait | None:
     """It need not poll: after `ctx.get`, any change to the Volume causes a pass."""
-    if ctx.object.status.holds or await volume_id(ctx):
+    if ctx.object.status.holds or ctx.object.spec.adopt:
+        return None  # A snapshot that exists outlives its Volume.
+    if await volume_id(ctx):
         return None
     return f.Wait(3600, "VolumeNotReady", f'the Volume "{ctx.object.spec.volume}" is not Ready')
 

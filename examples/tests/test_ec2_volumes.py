@@ -1,7 +1,12 @@
 """Two kinds in one process, with ids that the backend assigns, judged at moto's EC2."""
 
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl
+
 import ec2_volumes
 import pytest
+import urllib3
 
 from finalizer_tools.testing import crash_test, eventually
 from support.recipes import KEYS, bookkeeping, moto_ec2, records_in, tool
@@ -10,6 +15,7 @@ from support.shelves import conditions, fetch, remove
 pytestmark = pytest.mark.slow
 
 OPERATOR = "ec2-volumes"
+LEASES = {"volumes.ec2.example.com", "snapshots.ec2.example.com"}
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +75,7 @@ def test_a_snapshot_starts_when_its_volume_is_ready_and_both_go(sandbox, cluster
     snapshot = cluster.wait_ready(snapshot)
     assert account.ids() == {held(volume), held(snapshot)}
     leases = [each["metadata"]["name"] for each in cluster.list("Lease", cluster.namespace)]
-    assert [name for name in leases if "ec2" in name] == ["volumes.ec2.example.com"]
+    assert {name for name in leases if "ec2" in name} == LEASES
     assert (
         'finalizers_queue_depth{controller="snapshot"}' in fetch(sandbox, "/metrics", OPERATOR)[1]
     )
@@ -115,6 +121,74 @@ def test_a_retained_volume_is_adopted_by_its_id(cluster, account):
     assert (account.ids(), records_in(cluster, account.namespace)) == (set(), [])
 
 
+def test_a_snapshot_is_adopted_though_its_volume_has_gone(cluster, account):
+    volume, first = account.ready("Volume"), account.ready("Snapshot", recoveryWindow="1h")
+    remove(cluster, volume)
+    remove(cluster, first)
+    assert held(account.ready("Snapshot", adopt=True)) == held(first)
+
+
+class LikeAws(BaseHTTPRequestHandler):
+    """In front of moto. It throttles the first create, and a first page is always empty."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        query, creates = dict(parse_qsl(body.decode())), self.server.creates
+        if query["Action"] == "CreateVolume":
+            creates.append((query["ClientToken"], self.headers["X-Amz-Security-Token"]))
+        if query["Action"] == "CreateVolume" and len(creates) == 1:
+            error = "<Code>RequestLimitExceeded</Code><Message>Slow down.</Message>"
+            status, text = 503, f"<Response><Errors><Error>{error}</Error></Errors></Response>"
+        elif query["Action"] == "DescribeVolumes" and "NextToken" not in query:
+            status, text = 200, "<Response><volumeSet/><nextToken>2</nextToken></Response>"
+        else:
+            answer = urllib3.request(
+                "POST", self.server.moto, body=body, headers=dict(self.headers)
+            )
+            status, text = answer.status, answer.data.decode()
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_): ...
+
+
+def test_throttling_paging_tokens_and_a_create_that_made_two(sandbox, cluster, account):
+    with ThreadingHTTPServer(("127.0.0.1", 0), LikeAws) as front:
+        front.moto, front.creates = account.region["spec"]["endpoint"], []
+        threading.Thread(target=front.serve_forever, args=[0.05], daemon=True).start()
+        spec = account.region["spec"] | {"endpoint": f"http://127.0.0.1:{front.server_port}"}
+        del spec["secretName"]
+        region = cluster.add_backend("Region", spec, KEYS | {"AWS_SESSION_TOKEN": "session"})
+        volume = account.ready("Volume", region=region["metadata"]["name"])
+        assert "reason=Throttled" in sandbox.logs(OPERATOR)
+        assert "CallUnanswered" not in conditions(volume)
+        [made] = account.ec2.describe_volumes(VolumeIds=[held(volume)])["Volumes"]
+        assert front.creates == [(made["Tags"][0]["Value"], "session")] * 2
+
+        tags = [{"ResourceType": "volume", "Tags": made["Tags"]}]
+        account.ec2.create_volume(AvailabilityZone="us-east-1a", Size=1, TagSpecifications=tags)
+        remove(cluster, volume)
+        assert account.ids() == set()
+        remove(cluster, region)
+        front.shutdown()
+
+
+def test_a_release_with_the_controllers_in_another_order_stands_by(sandbox, cluster, account):
+    def holders():
+        leases = (cluster.get("Lease", name, cluster.namespace) for name in LEASES)
+        return {each["spec"]["holderIdentity"] for each in leases}
+
+    other = sandbox.add_operator("support.recipes_reordered:controllers", "reordered")
+    try:
+        account.ready("Volume"), account.ready("Snapshot")
+        assert holders() == {OPERATOR} and "event=leading" not in sandbox.logs(other)
+        sandbox.stop(OPERATOR)
+        eventually(lambda: holders() == {other})
+    finally:
+        sandbox.remove(other)
+
+
 def test_a_namesake_in_another_region_leaves_a_retained_volumes_receipt_alone(cluster, account):
     first = account.ready("Volume", deletionPolicy="Retain")
     remove(cluster, first)
@@ -133,7 +207,7 @@ def test_the_tools_work_on_the_second_kind(sandbox, cluster, account):
     sandbox.stop(OPERATOR)
     cluster.delete(snapshot)
     shown = tool(cluster, "why", *target)
-    assert "volumes.ec2.example.com has no holder" in shown and "aws ec2 delete-snapshot" in shown
+    assert "ec2.example.com has no holder" in shown and "aws ec2 delete-snapshot" in shown
 
     tool(cluster, "release", *target, "--finalizer=ec2.example.com/cleanup", "--yes")
     assert "Deferred" in tool(cluster, "leftovers", "-n", account.namespace)

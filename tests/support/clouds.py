@@ -6,6 +6,7 @@ by making a file of that name:
     lagging    new disks are hidden from every read
     no-tags    a disk cannot be searched for
     mute       a create is carried out, and its answer is lost
+    twice      a create is carried out twice, as when a client retries it, and the twin is hidden
     deaf       a create is lost on its way
     hanging    a create is carried out, and never answered
     refusing   a create is refused
@@ -40,7 +41,8 @@ def has(habit):
 
 
 def visible():
-    return {} if has("lagging") else {x.name: x.read_text() for x in (cloud() / "disks").iterdir()}
+    disks = () if has("lagging") else (cloud() / "disks").iterdir()
+    return {x.name: x.read_text() for x in disks if not (has("twice") and "twin" in x.name)}
 
 
 class CloudDisk(f.CloudResource):
@@ -53,6 +55,8 @@ class CloudDisk(f.CloudResource):
         id = f"disk-{secrets.token_hex(4)}"
         if not has("deaf"):
             (cloud() / "disks" / id).write_text(tag)
+        if has("twice"):
+            (cloud() / "disks" / f"{id}-twin").write_text(tag)
         if has("hanging"):
             await asyncio.Event().wait()
         if has("mute") or has("deaf"):
@@ -76,7 +80,7 @@ class CloudDisk(f.CloudResource):
         return f"rm {id}"
 
     def settling_time(self, ctx):
-        return 3600 if has("lagging") else 0
+        return 3600 if has("lagging") or has("twice") else 0
 
 
 disk = CloudDisk()

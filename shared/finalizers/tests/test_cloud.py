@@ -140,18 +140,25 @@ def test_a_create_that_made_nothing_is_sent_again(cluster, cloud, habit, reason)
     assert cloud.held_when_ready(body) == cloud.disks() != []
 
 
-def test_a_copied_tag_is_not_guessed_at(cluster, cloud):
-    cloud.behave("mute", "lagging")
-    body = cluster.wait_reason(cloud.create(), "Settling")
-    [disk] = cloud.disks()
-    (cloud.folder / "disks/copy").write_text((cloud.folder / "disks" / disk).read_text())
-    cloud.behave()
+@pytest.mark.parametrize("habits", [["twice"], ["twice", "mute"]])
+def test_a_create_that_was_sent_twice_leaves_nothing(cluster, cloud, habits):
+    (cloud.folder / "disks/foreign").write_text("someone-elses")
+    cloud.behave(*habits)
+    body = cluster.wait_ready(cloud.create())
     cluster.delete(body)
-    cluster.wait(body, lambda now: now["status"]["cleanup"]["reason"] == "Ambiguous")
-
-    cluster.patch(*cloud.receipts(), {"data": {"id": disk}})
+    cluster.wait(body, lambda now: now["status"]["cleanup"]["reason"] == "Settling")
+    cloud.behave()
     cluster.wait_gone(body)
-    assert cloud.disks() == ["copy"]
+    assert (cloud.disks(), cloud.receipts()) == (["foreign"], [])
+
+
+def test_the_empty_twin_of_a_lost_disk_is_not_used_but_is_cleaned_up(cluster, cloud):
+    cloud.behave("twice")
+    [disk] = cloud.held_when_ready(body := cloud.create())
+    cloud.behave()
+    (cloud.folder / "disks" / disk).unlink()
+    remove(cluster, cluster.wait_reason(body, "Lost"))
+    assert cloud.disks() == []
 
 
 def test_a_lost_receipt_is_replaced_only_on_the_evidence_of_a_tag(cluster, cloud):

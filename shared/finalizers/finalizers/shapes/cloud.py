@@ -8,22 +8,25 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from pydantic import AwareDatetime, ConfigDict
+from typing_extensions import TypeVar
 
 from finalizers.api.context import Context, Found, Sweep
 from finalizers.api.models import ManagedSpec
-from finalizers.external import C, External, Hold, Observed, Ours, V
-from finalizers.kube.client import CONFIGMAPS, Body
+from finalizers.external import External, Hold, Observed, Ours, V
+from finalizers.kube.client import Body
 from finalizers.kube.models import Model, rfc3339
+from finalizers.kube.store import Format, Store, Stored, Unreadable
 from finalizers.owner import Owner
 from finalizers.steps import Blocked, Postponed, Unreachable, Wait, ensure_leading
 
 LABEL = "finalizers.example.com/receipt"
-KEY = "receipt.json"
-"""Beside it is the key `id`, once the id is known. An administrator may have to fill that in."""
 _UNKNOWN = "(id unknown)"
+
+C = TypeVar("C", bound=Context[Any, Any, Any], default=Any)
+"""The operator's `Context`."""
 
 
 class Receipt(Model):
@@ -40,10 +43,8 @@ class Receipt(Model):
     """Whether the backend has accepted our delete."""
 
 
-class _Stored(NamedTuple):
-    receipt: Receipt
-    id: str
-    configmap: Body
+_FORMAT = Format(Receipt, "receipt.json")
+"""Beside it is the key `id`, once the id is known. An administrator may have to fill that in."""
 
 
 class _AnySpec(ManagedSpec):
@@ -65,7 +66,7 @@ class CloudResource(External[C, V]):
         """What the backend says of that id, or None if it does not know it."""
 
     async def find(self, ctx: C, tag: str) -> Sequence[str] | None:
-        """The ids of the resources that have this tag. Leave it out if there are no tags."""
+        """The ids that have this tag: cleanup removes all. Leave it out if there are no tags."""
         return None
 
     @abstractmethod
@@ -88,7 +89,7 @@ class CloudResource(External[C, V]):
     def describe(self, ctx: C) -> str:
         return f"the {self.kind}"
 
-    async def observe(self, ctx: Any) -> Observed[V] | None:
+    async def observe(self, ctx: C) -> Observed[V] | None:
         stored = (
             await self._read(ctx)
             or await self._inherit(ctx)
@@ -96,34 +97,43 @@ class CloudResource(External[C, V]):
         )
         if stored is None:
             return None
-        receipt = stored.receipt
-        id = stored.id or await self._find_again(ctx, stored)
+        receipt, id = stored.value, _id_in(stored)
         if id and (state := await self.get(ctx, id)) is not None:
-            if not stored.id:
-                await self._write(ctx, receipt, id, stored)
             return Observed(receipt.mark, self._hold(ctx, id), state)
-        if not receipt.deleted and self._may_yet_appear(ctx, stored):
-            message = f"{self.describe(ctx)} was requested, and the backend does not show it yet"
+
+        # The answer to a create may have been lost, and a client that sent it again made two.
+        tagged = await self.find(ctx, receipt.tag)
+        if tagged is None and not id:
+            raise self._unconfirmed(ctx, receipt)
+        for other in sorted(tagged or ()):
+            if (state := await self.get(ctx, other)) is not None:
+                if id and await self._is_lost(ctx):
+                    return None  # The other one is empty. The receipt stays, for its cleanup.
+                await self._write(ctx, receipt, other, stored)
+                return Observed(receipt.mark, self._hold(ctx, other), state)
+
+        if self._may_yet_appear(ctx, stored) and not (receipt.deleted and tagged is None):
+            message = f"{self.describe(ctx)} was requested, and the backend may yet show it"
             raise Postponed(Wait(1, "Settling", message))
-        await ctx.client.delete(CONFIGMAPS, stored.configmap, if_unchanged=True)
+        await _receipts(ctx).delete(stored.configmap)
         return None
 
-    async def create(self, ctx: Any, mark: Owner) -> None:
+    async def create(self, ctx: C, mark: Owner) -> None:
         stored = await self._write(ctx, self._new_receipt(ctx), "")
         try:
             ensure_leading()
             id = await self.request(ctx, mark.short)
         except Blocked as refusal:
             if not (isinstance(refusal, Unreachable) and refusal.may_land):
-                await ctx.client.delete(CONFIGMAPS, stored.configmap)
+                await _receipts(ctx).delete(stored.configmap)
             raise
-        await self._write(ctx, stored.receipt, id, stored)
+        await self._write(ctx, stored.value, id, stored)
         ctx.hold(self._hold(ctx, id))
 
-    async def remark(self, ctx: Any, seen: Observed[V], mark: Owner) -> None:
+    async def remark(self, ctx: C, seen: Observed[V], mark: Owner) -> None:
         await self._change(ctx, seen.mark, mark=mark, spec=ctx.object.spec.to_body())
 
-    async def delete(self, ctx: Any, ours: Ours[V]) -> Wait | None:
+    async def delete(self, ctx: C, ours: Ours[V]) -> Wait | None:
         assert ours.hold
         await self.destroy(ctx, ours.hold.name, ours.state)
         await self._change(ctx, ours.mark, deleted=True)
@@ -132,11 +142,9 @@ class CloudResource(External[C, V]):
     async def sweep(self, given: Sweep[Any, Any]) -> AsyncIterator[Found]:
         """For the Controller's `sweep`. It goes by the receipts, and does not call the backend."""
         unreadable = None
-        async for configmap in given.client.list(
-            CONFIGMAPS, given.settings.namespace, labels=LABEL
-        ):
+        async for configmap in _receipts(given).list(LABEL):
             try:
-                receipt = _parse(configmap).receipt
+                receipt = _parse(configmap).value
             except Blocked as problem:
                 unreadable = problem
                 continue
@@ -145,36 +153,35 @@ class CloudResource(External[C, V]):
         if unreadable:
             raise unreadable
 
-    async def _find_again(self, ctx: Any, stored: _Stored) -> str | None:
-        """The id of a create whose answer was never stored, or None if nothing has its tag."""
-        ids = await self.find(ctx, stored.receipt.tag)
-        if ids is not None and len(ids) <= 1:
-            return next(iter(ids), None)
+    async def _is_lost(self, ctx: C) -> bool:
+        """Whether `ensure` reports its absence as `Lost`, and does not make it again."""
+        if ctx.object.metadata.deletion_timestamp:
+            return False
+        listed = any(each.kind == self.kind for each in ctx.object.status.holds)
+        return (self.has_data and listed) or await self.existed(ctx)
+
+    def _unconfirmed(self, ctx: C, receipt: Receipt) -> Blocked:
         where = f"the ConfigMap {ctx.settings.namespace}/{self._name(ctx)}"
-        if ctx.owner.owns(stored.receipt.mark):
-            ctx.hold(stored.receipt.hold)
-        if ids:
-            message = f"one {self.kind} was requested, and {', '.join(sorted(ids))} have its tag"
-            raise Blocked("Ambiguous", message, f'put the right id under the key "id" of {where}')
-        raise Blocked(
+        if ctx.owner.owns(receipt.mark):
+            ctx.hold(receipt.hold)
+        return Blocked(
             "CreateUnconfirmed",
-            f"a {self.kind} was requested at {rfc3339(stored.receipt.requested)}, "
-            "and the answer was lost",
+            f"a {self.kind} was requested at {rfc3339(receipt.requested)}, and the answer was lost",
             f'if the backend has it, put its id under the key "id" of {where}; '
             "if not, delete that ConfigMap",
         )
 
-    def _may_yet_appear(self, ctx: Any, stored: _Stored) -> bool:
-        age = (datetime.now(UTC) - stored.receipt.requested).total_seconds()
-        return age < self.settling_time(ctx) or (not stored.id and ctx.late_calls_pending)
+    def _may_yet_appear(self, ctx: C, stored: Stored[Receipt]) -> bool:
+        age = (datetime.now(UTC) - stored.value.requested).total_seconds()
+        return age < self.settling_time(ctx) or (not _id_in(stored) and ctx.late_calls_pending)
 
-    async def _inherit(self, ctx: Any) -> _Stored | None:
+    async def _inherit(self, ctx: C) -> Stored[Receipt] | None:
         id = self.inherited_id(ctx) if ctx.inherited else None
         if id is None or await self.get(ctx, id) is None:
             return None
         return await self._write(ctx, self._new_receipt(ctx), id)
 
-    async def _replace_lost_receipt(self, ctx: Any) -> _Stored | None:
+    async def _replace_lost_receipt(self, ctx: C) -> Stored[Receipt] | None:
         """If `status.holds` names a resource that exists, it must not be taken for absent."""
         named = (each.name for each in ctx.object.status.holds if each.kind == self.kind)
         id = next((name for name in named if name != _UNKNOWN), None)
@@ -189,7 +196,7 @@ class CloudResource(External[C, V]):
             )
         return await self._write(ctx, self._new_receipt(ctx), id)
 
-    def _new_receipt(self, ctx: Context[Any]) -> Receipt:
+    def _new_receipt(self, ctx: C) -> Receipt:
         look = f"kubectl get configmap {self._name(ctx)} --namespace {ctx.settings.namespace}"
         return Receipt(
             kind=self.kind,
@@ -200,49 +207,48 @@ class CloudResource(External[C, V]):
             hold=Hold(kind=self.kind, name=_UNKNOWN, command=f"{look} --output yaml"),
         )
 
-    async def _read(self, ctx: Any) -> _Stored | None:
-        configmap = await ctx.client.get(CONFIGMAPS, self._name(ctx), ctx.settings.namespace)
+    async def _read(self, ctx: C) -> Stored[Receipt] | None:
+        configmap = await _receipts(ctx).get(self._name(ctx))
         return _parse(configmap) if configmap else None
 
-    async def _change(self, ctx: Any, expected: Owner | None, **changes: object) -> None:
+    async def _change(self, ctx: C, expected: Owner | None, **changes: object) -> None:
         stored = await self._read(ctx)
-        if stored is None or stored.receipt.mark != expected:
+        if stored is None or stored.value.mark != expected:
             return
-        if (changed := stored.receipt.model_copy(update=changes)) != stored.receipt:
-            await self._write(ctx, changed, stored.id, stored)
+        if (changed := stored.value.model_copy(update=changes)) != stored.value:
+            await self._write(ctx, changed, _id_in(stored), stored)
 
     async def _write(
-        self, ctx: Any, receipt: Receipt, id: str, replacing: _Stored | None = None
-    ) -> _Stored:
+        self, ctx: C, receipt: Receipt, id: str, replacing: Stored[Receipt] | None = None
+    ) -> Stored[Receipt]:
         """Fails if the receipt is no longer `replacing`, so no two passes both send a create."""
         if id:
             receipt = receipt.model_copy(update={"hold": self._hold(ctx, id)})
-        data = {KEY: receipt.model_dump_json(by_alias=True, indent=2), "id": id}
-        if replacing:
-            return _parse(
-                await ctx.client.replace(CONFIGMAPS, replacing.configmap | {"data": data})
-            )
-        place = {"name": self._name(ctx), "namespace": ctx.settings.namespace}
-        body = {"metadata": place | {"labels": {LABEL: "true"}}, "data": data}
-        return _parse(await ctx.client.create(CONFIGMAPS, body))
+        earlier = replacing.configmap if replacing else None
+        labels = {LABEL: "true"}
+        return await _receipts(ctx).write(self._name(ctx), receipt, labels, earlier, {"id": id})
 
     def _hold(self, ctx: C, id: str) -> Hold:
         return Hold(kind=self.kind, name=id, command=self.command(ctx, id))
 
-    def _name(self, ctx: Context[Any]) -> str:
+    def _name(self, ctx: C) -> str:
         """It has no uid in it, so that a successor finds the receipt and can adopt the resource."""
         owner = ctx.owner
         key = f"{owner.kind} {owner.namespace}/{owner.name} {self.kind} {ctx.backend_name}"
         return f"receipt-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
 
-def _parse(configmap: Body) -> _Stored:
-    data, meta = configmap.get("data") or {}, configmap["metadata"]
+def _receipts(given: Context[Any, Any, Any] | Sweep[Any, Any]) -> Store[Receipt]:
+    return Store(given.client, given.settings.namespace, _FORMAT)
+
+
+def _parse(configmap: Body) -> Stored[Receipt]:
     try:
-        receipt = Receipt.model_validate_json(data.get(KEY, ""))
-    except ValueError:
-        message = f"this release cannot read the ConfigMap {meta['namespace']}/{meta['name']}"
-        raise Blocked(
-            "BadReceipt", message, "restore it, or run the release that wrote it"
-        ) from None
-    return _Stored(receipt, data.get("id", "").strip(), configmap)
+        return _FORMAT.parse(configmap)
+    except Unreadable as error:
+        advice = "restore it, or run the release that wrote it"
+        raise Blocked("BadReceipt", str(error), advice) from None
+
+
+def _id_in(stored: Stored[Receipt]) -> str:
+    return str(stored.configmap["data"].get("id", "")).strip()
