@@ -159,7 +159,7 @@ class Leader:
         }
         ours = {**self._annotations(), _ALL_ANSWERED: renewed if all_answered else None}
         for name, lease in leases.items():
-            meta = (
+            meta: Body = (
                 lease["metadata"]
                 if lease
                 else {"name": name, "namespace": self._settings.namespace}
