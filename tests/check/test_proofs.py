@@ -14,18 +14,14 @@ from finalizer_tools.sandbox.operators import EXAMPLES, load
 from finalizer_tools.testing import check_operator
 from finalizers import manifests
 from support import ROOT
-from support.check import CRD, FLAWS, KOPF_OPERATOR, SAMPLE, bucket_operator
+from support.check import CRD, FLAWS, KOPF_OPERATOR, SAMPLE, UPDATE, bucket_operator
 from support.check.store import serving
 from support.recipes import dns_settings, moto_ec2, service
 
 pytestmark = pytest.mark.timeout(3600)
 
 WORKSHOP = ROOT / "workshop"
-SETTINGS = {
-    "FINALIZERS_IDENTITY": "check",
-    "FINALIZERS_RESYNC": "2s",
-    "FINALIZERS_LATE_CALL_WINDOW": "10s",
-}
+SETTINGS = {"FINALIZERS_IDENTITY": "check"}
 
 
 def findings(command, sample, exists, crd, backend, only=(), timeout=90, **flags):
@@ -57,18 +53,15 @@ def settings(monkeypatch):
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_flawed(store, flaw):
     trial, problem = FLAWS[flaw]
-    command = bucket_operator(flaw)
-    found = findings(
-        command,
-        SAMPLE,
-        store.names,
-        CRD,
-        store.address,
-        [trial],
-        timeout=20,
-        foreign=store.make_unmarked,
-    )
-    assert found == {trial: problem}
+    flags = {"foreign": store.make_unmarked, "update": UPDATE}
+    arguments = bucket_operator(flaw), SAMPLE, store.names, CRD, store.address
+    assert findings(*arguments, [trial], timeout=20, **flags) == {trial: problem}
+
+
+def not_passed(report):
+    """Apart from those that lack their flag."""
+    lacking = [each for each in report["checks"] if each["summary"].startswith("it needs --")]
+    return [it["name"] for it in report["checks"] if it["result"] != "passed" and it not in lacking]
 
 
 # For each exercise: the check that must fail its starter and pass its solution, and how it fails.
@@ -144,6 +137,9 @@ def test_ours(request, sandbox, settings, tmp_path, name):
         "wormhole": ({"hostname": "${NAME}"}, port | {"ttl": 1}, lambda: server.records()),
     }[name]
     sample["spec"] |= own_fields
+    flags = {}
+    if name == "database":
+        flags["foreign"] = lambda it: server.execute(f"CREATE DATABASE {it}")
     setup = write(
         tmp_path / "setup.yaml",
         *manifests.crds(load(example.target)),
@@ -168,9 +164,10 @@ def test_ours(request, sandbox, settings, tmp_path, name):
         exists=exists,
         backend=f"127.0.0.1:{sandbox.port(example.backend)}",
         strict=True,
+        **flags,
     )
 
-    assert {each["result"] for each in report["checks"]} == {"passed"}
+    assert not_passed(report) == []
 
 
 def check_recipe(tmp_path, script, setup, sample, exists, port):
@@ -184,7 +181,7 @@ def check_recipe(tmp_path, script, setup, sample, exists, port):
         backend=f"127.0.0.1:{port}",
         strict=True,
     )
-    return [each["name"] for each in report["checks"] if each["result"] != "passed"]
+    return not_passed(report)
 
 
 def test_recipe_for_services(sandbox, dns, monkeypatch, tmp_path):
@@ -237,11 +234,13 @@ def test_scaffolded(tmp_path, origin):
     subprocess.run(script, shell=True, cwd=tmp_path, env=env, check=True)
 
 
-@pytest.mark.parametrize("habit", ["plain", "slow", "polls", "exits", "kopf"])
+@pytest.mark.parametrize("habit", ["plain", "has-child", "slow", "polls", "exits", "kopf"])
 @pytest.mark.parametrize("attempt", range(10))
 def test_sound(store, habit, attempt):
     command = KOPF_OPERATOR if habit == "kopf" else bucket_operator(habit)
-    found = findings(command, SAMPLE, store.names, CRD, store.address)
+    # The one on kopf has no handler for updates.
+    flags = {} if habit == "kopf" else {"foreign": store.make_unmarked, "update": UPDATE}
+    found = findings(command, SAMPLE, store.names, CRD, store.address, **flags)
     # With its CRD deleted, kopf hangs or destroys, depending on which event reaches it first.
     kopfs_warnings = {"blocked-deletion", "late-request/1", "crd-deletion"}
     assert set(found) == (kopfs_warnings if habit == "kopf" else set())

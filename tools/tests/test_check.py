@@ -1,6 +1,7 @@
 """`finalizers check` as a command. Its verdicts on flawed operators are in test_check_flaws.py."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -16,8 +17,11 @@ import pytest
 from typer.testing import CliRunner
 
 from finalizer_tools.check.catalogue import CHECKS, GENERAL_ADVICE
+from finalizer_tools.check.explain import explain
 from finalizer_tools.check.listing import Listing
-from finalizer_tools.check.plan import Manifest, backend_variables
+from finalizer_tools.check.manifests import Manifest
+from finalizer_tools.check.outcomes import Finding
+from finalizer_tools.check.plan import backend_variables
 from finalizer_tools.check.report import CheckResult, Explanation, Report, SkippedTrial
 from finalizer_tools.check.timeline import Timeline
 from finalizer_tools.cli import app
@@ -46,11 +50,14 @@ def closed_port():
     [
         ("--sample missing.yaml", "cannot read missing.yaml"),
         ("--sample nameless.yaml", "document 1 of nameless.yaml needs"),
-        ("--apply broken.yaml", "broken.yaml is not YAML"),
+        ("--apply broken.yaml", "kubectl cannot read broken.yaml"),
+        ("--update broken.yaml", "broken.yaml is not YAML"),
+        ("--parent empty", "empty has no object in it"),
+        ("--service-account manager", "takes NAMESPACE/NAME"),
         (f"--sample {SAMPLE}", "uses $CHECK_BACKEND, which is not set"),
         ("--backend localhost", "takes HOST:PORT"),
         ("--backend 127.0.0.1:{port}", "cannot connect to --backend"),
-        ("--only crashes", "names no check; there are lifecycle, foreign"),
+        ("--only crashes", "names no check; there are lifecycle, many-lives"),
         ("--timeout nan", "takes 1 to 3600"),
         ("--junit no/such/folder.xml", "cannot write"),
     ],
@@ -58,6 +65,7 @@ def closed_port():
 def test_bad_input_is_refused_by_name(tmp_path, monkeypatch, closed_port, arguments, complaint):
     monkeypatch.chdir(tmp_path)
     Path("nameless.yaml").write_text("apiVersion: v1\nkind: Secret\n")
+    Path("empty").mkdir()
     Path("broken.yaml").write_text("a: [")
     given = ["--sample", CRD, "--exists", "true", *arguments.format(port=closed_port).split()]
 
@@ -73,7 +81,7 @@ def test_only_the_checks_own_variables_are_replaced(tmp_path):
         b"  url: http://$CHECK_BACKEND/x\r\n  port: ${CHECK_BACKEND_PORT}\r\n"
         b"  script: echo $NAME ${HOME}\r\n  at: 2030-01-01T00:00:00Z\r\n---\r\n"
     )
-    [body] = Manifest(path).objects(backend_variables("127.0.0.1", 99) | {"NAME": "b"})
+    [body] = Manifest(path).objects(backend_variables("127.0.0.1", 99), "b")
     assert body["metadata"]["name"] == "a-b"
     assert body["spec"] == {
         "url": "http://127.0.0.1:99/x",
@@ -81,6 +89,28 @@ def test_only_the_checks_own_variables_are_replaced(tmp_path):
         "script": "echo $NAME ${HOME}",
         "at": "2030-01-01T00:00:00Z",
     }
+
+
+def test_folders_lists_and_kustomizations_are_read_as_kubectl_reads_them(tmp_path):
+    item = "{apiVersion: v1, kind: K, metadata: {name: %s}, spec: [=, 12:30, $CHECK_BACKEND_PORT]}"
+    (tmp_path / "a.yml").write_text(f"{{apiVersion: v1, kind: List, items: [{item % 'a'}]}}")
+    (tmp_path / "b.yaml").write_text(f"# A comment.\n---\n{item % 'b'}")
+    (tmp_path / "README.md").write_text("Not: [YAML")
+
+    def read():
+        objects = Manifest(tmp_path).objects(backend_variables("127.0.0.1", 99))
+        return {each["metadata"]["name"]: each["spec"] for each in objects}
+
+    assert read() == {"a": ["=", "12:30", 99], "b": ["=", "12:30", 99]}
+    (tmp_path / "kustomization.yaml").write_text("namePrefix: my-\nresources: [b.yaml]")
+    assert read() == {"my-b": ["=", "12:30", 99]}
+
+
+@pytest.mark.parametrize(("version", "blamed"), [("1.37.2", True), ("1.44.0", False)])
+def test_a_lost_finalizer_is_traced_to_an_old_kopf(version, blamed):
+    [check] = [each for each in CHECKS if each.name == "other-finalizers"]
+    explanation = explain(check, "", Finding("lost", ""), True, ["", f"kopf/{version}"])
+    assert (f"kopf/{version}" in explanation.cause) == blamed
 
 
 @pytest.mark.parametrize(
@@ -109,22 +139,25 @@ def test_a_resource_is_destroyed_if_it_goes_even_briefly_but_not_if_its_namesake
 
 def test_a_skip_is_no_pass_a_warning_fails_only_if_strict_and_names_stay_text():
     finding = Explanation(
-        "late/1", "leaked", "it leaked", [], ["a\x1b[2J\0<b>"], [], "why", "where"
+        "late/1", "leaked", "it leaked", [], ["a\x1b[2J\0<b>"], [], "why", "where", warning=True
     )
     report = Report(
         [
             CheckResult(
                 "outage", "", trials_skipped=[SkippedTrial("outage", "it needs --backend")]
             ),
-            CheckResult("late", "", only_warns=True, finding=finding),
+            CheckResult("half", "", ["half/a"], [SkippedTrial("half/b", "too few tries")]),
+            CheckResult("late", "", trials_not_reached=["late/2"], findings=[finding]),
         ],
         left=[],
     )
     assert "skipped  outage" in report.as_text() and r"a\x1b[2J\x00<b>" in report.as_text()
+    assert "partial  half" in report.as_text()
+    assert "trials run: 2, skipped: 2, not reached: 1" in report.as_text()
     assert report.as_data(strict=False)["passed"] and not report.as_data(strict=True)["passed"]
     for strict, tag in {False: "system-out", True: "failure"}.items():
         suite = ElementTree.fromstring(report.as_junit(strict))
-        assert [child.tag for case in suite for child in case] == ["skipped", tag]
+        assert [child.tag for case in suite for child in case] == ["skipped", "skipped", tag]
 
 
 def test_the_manual_names_every_check_and_every_exercise_exists():
@@ -136,12 +169,20 @@ def test_the_manual_names_every_check_and_every_exercise_exists():
 
 
 @pytest.fixture
-def start(tmp_path):
+def start(tmp_path, tmp_path_factory):
     """Starts the command in tmp_path, which is also where it keeps its sandbox."""
 
+    home = tmp_path_factory.mktemp("home")
+    (home / ".kube").mkdir()
+    (home / ".kube/config").write_text("the user's real cluster")
+    (home / "greeting").write_text("hello")
+
     def start(*arguments):
-        given = ["--apply", CRD, "--sample", SAMPLE, "--exists", LIST_BUCKETS]
-        env = ["env", f"TMPDIR={tmp_path}", f"KUBECONFIG={tmp_path}/mine", "GREETING=hello"]
+        exists = f"! grep real ~/.kube/config >&2 && {LIST_BUCKETS}"
+        given = ["--apply", CRD, "--sample", SAMPLE, "--exists", exists]
+        env = ["env", f"TMPDIR={tmp_path}", f"KUBECONFIG={home}/.kube/config", f"HOME={home}"]
+        env += [f"XDG_CACHE_HOME={os.environ.get('XDG_CACHE_HOME') or Path.home() / '.cache'}"]
+        env += ["PLACE=here"]
         command = [*env, FINALIZERS, "check", *given, "--backend", store.address, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         # As in a terminal. A shell's background job, as in CI, would pass on its ignored SIGINT.
@@ -150,19 +191,21 @@ def start(tmp_path):
 
     with serving() as store:
         yield start
+    assert (home / "greeting").exists()
 
 
 @pytest.mark.slow
 def test_a_flaw_exits_1_with_json_and_junit(start, tmp_path):
     flags = ["--only", "other-finalizers/added", "-o=json", "--junit", "report.xml"]
-    check = start(*flags, "--", *bucket_operator("stale-list"))
+    check = start(*flags, "--", *bucket_operator("stale-list", "reads-home"))
     output, progress = check.communicate()
 
     assert check.returncode == 1, progress
     report = json.loads(output)
-    assert [each["result"] for each in report["checks"]] == ["passed", "flaw"]
+    assert [each["result"] for each in report["checks"]] == ["passed", "flaw", "passed"]
     finding = report["checks"][1]["finding"]
     assert (finding["trial"], finding["problem"]) == ("other-finalizers/added", "lost")
+    assert finding["repeated"]
     assert any("before that write arrives" in each for each in finding["events"])
     assert ElementTree.parse(tmp_path / "report.xml").getroot().get("failures") == "1"
     assert [each.name for each in tmp_path.iterdir()] == ["report.xml"]
@@ -170,13 +213,15 @@ def test_a_flaw_exits_1_with_json_and_junit(start, tmp_path):
 
 @pytest.mark.slow
 def test_an_operator_that_does_not_work_exits_2_with_its_log(start, tmp_path):
-    script = 'echo "$GREETING from $PWD with $1"; kubectl get namespace default -o name; exit 7'
+    script = 'echo "$(cat ~/greeting) from $PLACE, $PWD, with $1";'
+    script += ' test -s "$CHECK_CERT_DIR/tls.key" &&'
+    script += " env -u KUBECONFIG kubectl get namespace default -o name; exit 7"
     check = start("--", "sh", "-c", script, "sh", "-n=shop")
     output, errors = check.communicate()
 
     assert (check.returncode, output) == (2, "")
     assert "the operator exited with status 7" in errors
-    assert f"hello from {tmp_path} with -n=shop\n  namespace/default" in errors
+    assert f"hello from here, {tmp_path}, with -n=shop\n  namespace/default" in errors
 
 
 @pytest.mark.slow

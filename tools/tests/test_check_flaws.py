@@ -1,87 +1,126 @@
 """`finalizers check` passes a sound operator, and fails a flawed one in each check.
 
-To save time, flaws that do not hide each other share an operator. `make check-proofs` tries each
-flaw alone, and the workshop's operators and ours.
+A run mostly waits, so several go at once, and flaws that do not hide each other share an operator.
+`make check-proofs` tries each flaw alone, and the workshop's operators and ours.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
 import pytest
-import yaml
 
 from finalizer_tools.check.plan import Plan
-from finalizer_tools.check.run import run_in
-from finalizer_tools.sandbox.core import Sandbox
-from finalizer_tools.testing import check_operator
-from support.check import CRD, FLAWS, SAMPLE, bucket_operator
+from finalizer_tools.check.run import run
+from support.check import CRD, FLAWS, PARENT, RBAC, SAMPLE, UPDATE, bucket_operator
 from support.check.store import serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
-@pytest.fixture
-def store():
-    with serving() as store:
-        yield store
+@dataclass(eq=False)
+class Case:
+    traits: list[str]
+    only: list[str] = field(default_factory=list)
+    timeout: float = 10
+    flags: dict = field(default_factory=dict)
+
+    def run(self):
+        with serving() as store:
+            arguments = SAMPLE, store.names, [CRD, RBAC], store.address, self.only, self.timeout
+            flags = {"foreign": store.make_unmarked, "update": UPDATE} | self.flags
+            report = run(Plan.parse(bucket_operator(*self.traits), *arguments, **flags), print)
+            assert report.left == sorted(store.names())
+            return report
+
+
+def given(*cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.traits[0])
+
+
+def flawed(*flaws):
+    return Case(list(flaws), [FLAWS[flaw][0] for flaw in flaws])
 
 
 @pytest.fixture(scope="module")
-def shared_sandbox(tmp_path_factory):
-    with Sandbox.create(tmp_path_factory.mktemp("sandbox")) as sandbox:
-        yield sandbox
+def runs(request):
+    chosen = [item for item in request.session.items if item.path == request.path]
+    with ThreadPoolExecutor(4) as pool:
+        cases = [item.callspec.params["case"] for item in chosen]
+        yield {case: pool.submit(case.run) for case in cases}
+        pool.shutdown(cancel_futures=True)
 
 
-def test_a_sound_operator_passes_every_check(store):
-    report = check_operator(
-        bucket_operator(),
-        apply=[CRD],
-        sample=SAMPLE,
-        exists=store.names,
-        backend=store.address,
-        foreign=store.make_unmarked,
-        strict=True,
-    )
-    assert [each["result"] for each in report["checks"]] == ["passed"] * 13
-    assert not any(each["trialsSkipped"] for each in report["checks"])
-    assert len(report["left"]) == 2  # the foreign one, and the one kept when the CRD went
-    assert report["left"] == sorted(store.names())
+@pytest.fixture
+def report(runs, case):
+    report = runs[case].result()
+    print(report.as_text())
+    return report
 
 
-@pytest.mark.parametrize(
-    "flaws",
-    [
-        ["finalizer-last", "stale-list", "deletes-by-name", "bare-name", "gives-up", "no-fence"],
-        ["takes-over"],
-        ["id-in-status", "relies-on-memory", "stale-index"],
-        ["marks-afterwards", "overwrites-briefly", "needs-secret", "silent", "destroys-with-crd"],
-    ],
-    ids=lambda flaws: flaws[0],
+def findings(report):
+    return {each.trial: each for check in report.checks for each in check.findings}
+
+
+def results(report):
+    return {check.name: check.result for check in report.checks}
+
+
+@given(Case(["sound"], timeout=90))
+def test_a_sound_operator_passes_every_check(report):
+    assert set(results(report).values()) == {"passed"}
+    assert len(report.left) == 2  # the foreign one, and the one that is kept when the CRD goes
+
+
+@given(
+    flawed("finalizer-last", "stale-list", "deletes-by-name", "bare-name", "gives-up", "no-fence"),
+    flawed("id-in-status", "relies-on-memory", "stale-index"),
+    flawed("marks-afterwards", "overwrites-briefly", "needs-secret", "silent", "destroys-with-crd"),
+    flawed("takes-over", "child-once", "only-if-empty", "present-spec-only"),
 )
-def test_each_flaw_is_found_by_its_trial(shared_sandbox, store, flaws):
-    expected = dict(FLAWS[flaw] for flaw in flaws)
-    command = bucket_operator(*flaws)
-    plan = Plan.parse(
-        command,
-        SAMPLE,
-        store.names,
-        [CRD],
-        store.address,
-        list(expected),
-        15,
-        foreign=store.make_unmarked,
+def test_each_flaw_is_found_by_its_trial_and_repeats(report, case):
+    found = findings(report)
+    assert {trial: each.problem for trial, each in found.items()} == dict(
+        FLAWS[flaw] for flaw in case.traits
     )
-
-    report = run_in(shared_sandbox, plan, print)
-
-    if "crd-deletion" in expected:  # The next test installs it again.
-        shared_sandbox.cluster.wait_gone(yaml.safe_load(CRD.read_text()))
-    findings = [check.finding for check in report.checks if check.finding]
-    assert {each.trial: each.problem for each in findings} == expected, report.as_text()
+    assert all(each.repeated for each in found.values())
 
 
-def test_after_a_plain_leak_the_other_checks_are_skipped(shared_sandbox, store):
-    command = bucket_operator("no-finalizer")
-    plan = Plan.parse(command, SAMPLE, store.names, [CRD], store.address, [], 15)
+@given(Case(["wears-out", "gives-up", "silent"], ["many-lives", "blocked-deletion"]))
+def test_wear_spoils_no_later_trial_and_a_leak_in_a_skipped_trial_is_a_flaw(report):
+    found = findings(report)
+    assert "number 4" in found["many-lives"].message and found["many-lives"].repeated
+    assert found["blocked-deletion"].problem == "leaked"
+    assert results(report)["blocked-deletion"] == "flaw"
 
-    report = run_in(shared_sandbox, plan, print)
 
-    assert [check.result for check in report.checks] == ["flaw"] + ["skipped"] * 12
-    assert report.checks[0].finding.left == store.names() == report.left
+@given(Case(["wears-out"], ["other-finalizers"]))
+def test_a_hang_that_does_not_repeat_is_only_a_warning(report):
+    [finding] = findings(report).values()
+    assert (finding.problem, finding.repeated) == ("stuck", False)
+    assert "did not repeat" in report.as_text() and not report.fails(strict=False)
+    assert len(report.checks[-2].trials_passed) == 2
+
+
+@given(Case(["makes-it-again"], ["operator-down"]))
+def test_a_resource_that_appears_after_its_trial_is_a_flaw(report):
+    assert results(report) == {"lifecycle": "passed", "operator-down": "passed", "audit": "flaw"}
+
+
+@given(
+    Case(
+        ["stale-list"],
+        ["namespace", "other-finalizers"],
+        flags={"parent": PARENT, "keep_going": True},
+    )
+)
+def test_a_parent_is_no_leak_and_keep_going_finds_a_second_flaw(report):
+    assert list(findings(report)) == ["other-finalizers/added", "other-finalizers/removed"]
+    assert results(report)["namespace"] == "passed" and report.left == []
+
+
+@given(Case(["sound"], flags={"service_account": "system/buckets"}))
+def test_a_right_that_only_the_cleanup_needs_is_named_and_the_other_checks_are_skipped(report):
+    first, *others, audit = report.checks
+    assert first.finding.problem == "stuck"
+    assert 'may not get resource "customresourcedefinitions"' in first.finding.cause
+    assert {each.result for each in others} == {"skipped"} and audit.result == "passed"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 CRD, SAMPLE = HERE / "crd.yaml", HERE / "sample.yaml"
+UPDATE, PARENT, RBAC = HERE / "update.yaml", HERE / "parent.yaml", HERE / "rbac.yaml"
 
 
 def bucket_operator(*traits):
@@ -17,6 +18,12 @@ KOPF_OPERATOR = [sys.executable, "-m", "kopf", "run", "-A", "--standalone", HERE
 # Each flaw of bucket_operator.py, a trial that finds it, and the problem that this trial must name.
 FLAWS = {
     "no-finalizer": ("lifecycle", "leaked"),
+    "never-releases": ("lifecycle", "stuck"),
+    "wears-out": ("many-lives", "stuck"),
+    "child-once": ("crash-api/create/before-write-2/resume", "unfinished"),
+    "only-if-empty": ("other-finalizers/present", "unprotected"),
+    "forgets-old-spec": ("update/undisturbed", "leaked"),
+    "present-spec-only": ("update/then-delete", "leaked"),
     "takes-over": ("foreign", "destroyed"),
     "finalizer-last": ("crash-api/create/before-write-1/delete", "leaked"),
     "missing-is-an-error": ("crash-api/create/after-write-1/delete", "stuck"),

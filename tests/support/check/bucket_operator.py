@@ -9,6 +9,7 @@ import json
 import os
 import ssl
 import sys
+import threading
 import time
 from collections import Counter
 from pathlib import Path
@@ -18,12 +19,13 @@ FINALIZER = "cleanup" if "bare-name" in TRAITS else "check.example.com/cleanup"
 API = "/apis/check.example.com/v1"
 CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/buckets.check.example.com"
 
-config = json.loads(Path(os.environ["KUBECONFIG"]).read_text())
+kubeconfig = "~/.kube/config" if "reads-home" in TRAITS else os.environ["KUBECONFIG"]
+config = json.loads(Path(kubeconfig).expanduser().read_text())
 cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
 trust = ssl.create_default_context(
     cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
 )
-remembered, failures = set(), Counter()
+remembered, released, failures = set(), set(), Counter()
 
 
 class Refused(Exception):
@@ -32,7 +34,8 @@ class Refused(Exception):
 
 def kube(method, path, body=None):
     form = "json-patch" if isinstance(body, list) else "merge-patch"
-    headers = {"Authorization": f"Bearer {token}", "Content-Type": f"application/{form}+json"}
+    sending = f"application/{form}+json" if method == "PATCH" else "application/json"
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": sending}
     connection = http.client.HTTPSConnection(cluster["server"][len("https://") :], context=trust)
     connection.request(method, path, body and json.dumps(body), headers)
     reply = connection.getresponse()
@@ -73,8 +76,23 @@ def set_status(bucket, /, **status):
         bucket.update(kube("PATCH", f"{path_of(bucket)}/status", {"status": status}))
 
 
+def drop_all_but(bucket, name, uid):
+    """Those that earlier specs named."""
+    if not TRAITS & {"id-in-status", "forgets-old-spec"}:
+        for each in store(bucket, "GET", f"?owner={uid}").split():
+            if each != name:
+                store(bucket, "DELETE", each)
+
+
+def make_child(bucket):
+    path = f"/api/v1/namespaces/{bucket['metadata']['namespace']}/configmaps"
+    if not kube("GET", f"{path}?fieldSelector=metadata.name={bucket['metadata']['name']}")["items"]:
+        kube("POST", path, {"metadata": {"name": bucket["metadata"]["name"]}})
+
+
 def provision(bucket, finalizers, name, uid):
-    if FINALIZER not in finalizers and not TRAITS & {"no-finalizer", "finalizer-last"}:
+    has_one = finalizers if "only-if-empty" in TRAITS else FINALIZER in finalizers
+    if not has_one and not TRAITS & {"no-finalizer", "finalizer-last"}:
         set_finalizers(bucket, [*finalizers, FINALIZER])
     elif "creates-once" in TRAITS:
         return
@@ -85,6 +103,10 @@ def provision(bucket, finalizers, name, uid):
         if "marks-afterwards" in TRAITS:
             store(bucket, "PUT", f"{name}?owner=")
         store(bucket, "PUT", f"{name}?owner={uid}")
+    if "has-child" in TRAITS or ("child-once" in TRAITS and owner is None):
+        make_child(bucket)
+    if bucket.get("status", {}).get("bucket", name) != name:
+        drop_all_but(bucket, name, uid)
     remembered.add(uid)
     if FINALIZER not in finalizers and "finalizer-last" in TRAITS:
         set_finalizers(bucket, [*finalizers, FINALIZER])
@@ -92,6 +114,8 @@ def provision(bucket, finalizers, name, uid):
 
 
 def clean_up(bucket, name, uid):
+    if "never-releases" in TRAITS or ("wears-out" in TRAITS and len(released - {uid}) == 3):
+        threading.Event().wait()
     if "destroys-with-crd" not in TRAITS and "deletionTimestamp" in kube("GET", CRD)["metadata"]:
         if "hangs-with-crd" in TRAITS:
             raise Refused("the CRD is being deleted")
@@ -111,6 +135,11 @@ def clean_up(bucket, name, uid):
         raise Refused(f"there is no bucket {name}")
     if owner == uid or "deletes-by-name" in TRAITS:
         store(bucket, "DELETE", name)
+    if "present-spec-only" not in TRAITS:
+        drop_all_but(bucket, name, uid)
+    if "makes-it-again" in TRAITS and not released:
+        threading.Timer(1.5, store, [bucket, "PUT", f"{name}?owner=timer"]).start()
+    released.add(uid)
 
 
 def reconcile(bucket):
@@ -118,6 +147,8 @@ def reconcile(bucket):
     finalizers, uid = metadata.get("finalizers", []), metadata["uid"]
     if "deletionTimestamp" not in metadata:
         provision(bucket, finalizers, name, uid)
+    elif "only-if-empty" in TRAITS and FINALIZER not in finalizers:
+        clean_up(bucket, name, uid)
     elif FINALIZER in finalizers:
         try:
             clean_up(bucket, name, uid)

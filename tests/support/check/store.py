@@ -1,7 +1,8 @@
 """A backend of named buckets, each with an owner.
 
 GET /NAME gives the owner. PUT /NAME?owner=UID creates it or sets its missing owner.
-DELETE /NAME removes it. POST /?owner=UID refuses every later PUT by that owner.
+DELETE /NAME removes it. GET /?owner=UID lists that owner's buckets, and GET / all.
+POST /?owner=UID refuses every later PUT by that owner.
 """
 
 import threading
@@ -29,7 +30,7 @@ class Handler(BaseHTTPRequestHandler):
                 return 409, ""
             buckets[name] = owner
         elif not name:
-            return 200, "".join(f"{each}\n" for each in buckets)
+            return 200, "".join(f"{each}\n" for each in buckets if owner in ("", buckets[each]))
         elif name not in buckets:
             return 404, ""
         elif self.command == "DELETE":

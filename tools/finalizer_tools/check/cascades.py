@@ -2,7 +2,8 @@
 
 import re
 
-from finalizer_tools.check.trial import Skip, Trial
+from finalizer_tools.check.outcomes import Inapplicable, Skip
+from finalizer_tools.check.trial import Trial
 
 _PERMANENT = ("default", "kube-system", "kube-public", "kube-node-lease")
 _NAMESPACE_CONTROLLER_TIMEOUT = 60
@@ -11,7 +12,7 @@ _NAMESPACE_CONTROLLER_TIMEOUT = 60
 def delete_namespace(trial: Trial) -> None:
     cluster, timeline, name = trial.cluster, trial.timeline, trial.namespace
     if not trial.harness.resource.namespaced:
-        raise Skip("the sample's kind is cluster-scoped")
+        raise Inapplicable("the sample's kind is cluster-scoped")
     applied = [each["metadata"] for each in trial.harness.applied]
     if name in _PERMANENT or any(name in (each.get("namespace"), each["name"]) for each in applied):
         raise Skip(f"the namespace {name} is needed; leave metadata.namespace out of the sample")
@@ -39,18 +40,18 @@ def delete_namespace(trial: Trial) -> None:
     trial.require_clean_end()
     if remaining == ["1"] and name == trial.name:
         return  # Nothing else held it, so its controller's next round, seconds away, removes it.
-    if not trial.wait(gone, trial.timeout + _NAMESPACE_CONTROLLER_TIMEOUT):
+    if not trial.wait(gone, trial.patience("stuck") + _NAMESPACE_CONTROLLER_TIMEOUT):
         causes = "; ".join(conditions().values())
         raise trial.finding("stuck", f"the object is gone, but its namespace is not: {causes}")
 
 
 def delete_crd(trial: Trial) -> None:
-    cluster, timeline, resource = trial.cluster, trial.timeline, trial.harness.resource
-    crd = cluster.get("CustomResourceDefinition", f"{resource.plural}.{resource.group}")
-    if not crd:
-        raise Skip("the sample's kind is built in")
+    cluster, timeline = trial.cluster, trial.timeline
+    if not (crd := trial.harness.crd):
+        raise Inapplicable("the sample's kind is built in")
     trial.provision()
     timeline.guard(timeline.made)
+    trial.only_warns = trial.end_is_judged = True  # Here the resources are meant to stay.
     timeline.begin("delete")
     cluster.delete(crd)
     timeline.note("the CRD is deleted")

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from finalizer_tools.check import cascades, crashes, lifecycle, neighbours, outages
-from finalizer_tools.check.trial import Scenario, UsualLife
+from finalizer_tools.check import cascades, crashes, lifecycle, neighbours, outages, updates
+from finalizer_tools.check.habits import UsualLife
+from finalizer_tools.check.outcomes import Problem
+from finalizer_tools.check.trial import Scenario
 
 Trials = Callable[[UsualLife], Iterable[tuple[str, Scenario]]]
 
@@ -20,11 +22,14 @@ class Check:
     name: str
     title: str
     trials: Trials
-    advice: Mapping[str, Advice]
+    advice: Mapping[Problem, Advice]
     """By the finding's problem. `GENERAL_ADVICE` has the rest."""
-    needs: Literal["backend", "foreign"] | None = None
+    needs: Literal["backend", "foreign", "update"] | None = None
     """The flag without which it cannot be tried."""
-    only_warns: bool = False
+    first: Scenario | None = None
+    """A trial, named `undisturbed`, that always runs because the others are planned from it."""
+    lives: int = 1
+    """How many objects go through each trial, one after another, in one operator process."""
 
 
 def _named(**scenarios: Scenario) -> Trials:
@@ -35,7 +40,7 @@ def _one(scenario: Scenario) -> Trials:
     return lambda _: [("", scenario)]
 
 
-GENERAL_ADVICE = {
+GENERAL_ADVICE: dict[Problem, Advice] = {
     "leaked": Advice(
         "no finalizer holds the object, or it is removed before the cleanup has succeeded",
         "02-leak",
@@ -45,7 +50,7 @@ GENERAL_ADVICE = {
         "03-too-late-and-never",
     ),
 }
-_CRASH_ADVICE = {
+_CRASH_ADVICE: dict[Problem, Advice] = {
     "leaked": Advice(
         "the resource is made before the finalizer is stored, or the cleanup finds it through a"
         " status that was never written, or the finalizer is removed before the resource",
@@ -70,9 +75,37 @@ _STALE_LIST = Advice(
     "01-watch-a-deletion",
 )
 
+
 LIFECYCLE = Check("lifecycle", "an object is created and deleted", lambda _: [], {})
+_NEEDS_NAMESPACE = Advice(
+    "the cleanup needs a Secret or ConfigMap that went with the namespace, or creates something"
+    " there, which is refused",
+    "08-on-call",
+)
+_WORN_OUT = Advice(
+    "each object uses up something that is not given back, such as a pooled connection or a lock",
+    "07-never-succeeds",
+)
+AUDIT = Check(
+    "audit",
+    "nothing appears after its trial has ended",
+    lambda _: [],
+    {
+        "leaked": Advice(
+            "a timer, a retry or a stale cache makes the resource again after the cleanup",
+            "03-too-late-and-never",
+        )
+    },
+)
 CHECKS = [
     LIFECYCLE,
+    Check(
+        "many-lives",
+        "twenty objects come and go in one process",
+        _one(lifecycle.quick_life),
+        {"stuck": _WORN_OUT, "unfinished": _WORN_OUT},
+        lives=20,
+    ),
     Check(
         "foreign",
         "someone else's resource is in the way",
@@ -132,8 +165,29 @@ CHECKS = [
         _named(
             added=neighbours.finalizer_added_meanwhile,
             removed=neighbours.finalizer_removed_meanwhile,
+            present=neighbours.finalizer_present_from_the_start,
         ),
-        {"lost": _STALE_LIST, "revived": _STALE_LIST},
+        {
+            "lost": _STALE_LIST,
+            "revived": _STALE_LIST,
+            "unprotected": Advice(
+                "the operator asks whether the list is empty, not whether its own name is in it",
+                "01-watch-a-deletion",
+            ),
+        },
+    ),
+    Check(
+        "update",
+        "the spec changes before the deletion",
+        updates.disturbed,
+        {
+            "leaked": Advice(
+                "the cleanup looks only for what the present spec or the status names",
+                "04-idempotent-teardown",
+            )
+        },
+        needs="update",
+        first=updates.record,
     ),
     Check(
         "same-spec",
@@ -153,21 +207,13 @@ CHECKS = [
         "namespace",
         "the namespace is deleted",
         _one(cascades.delete_namespace),
-        dict.fromkeys(
-            ["leaked", "stuck"],
-            Advice(
-                "the cleanup needs a Secret or ConfigMap that went with the namespace, or creates"
-                " something there, which is refused",
-                "08-on-call",
-            ),
-        ),
+        {"leaked": _NEEDS_NAMESPACE, "stuck": _NEEDS_NAMESPACE},
     ),
     Check(
         "finalizer-name",
         "the finalizer's name has a domain",
         _one(lifecycle.finalizer_has_a_domain),
         {"unqualified": Advice("a bare name can collide with another controller's", "06-naming")},
-        only_warns=True,
     ),
     Check(
         "blocked-deletion",
@@ -175,7 +221,6 @@ CHECKS = [
         _one(outages.blocked_deletion_says_why),
         {"silent": Advice("the cleanup's error goes only to the log", "07-never-succeeds")},
         needs="backend",
-        only_warns=True,
     ),
     Check(
         "late-request",
@@ -188,9 +233,8 @@ CHECKS = [
             )
         },
         needs="backend",
-        only_warns=True,
     ),
-    # This one comes last, because no object can be created after it.
+    # No object can be created after this one.
     Check(
         "crd-deletion",
         "the CRD is deleted",
@@ -205,6 +249,6 @@ CHECKS = [
                 "10-gitops",
             ),
         },
-        only_warns=True,
     ),
+    AUDIT,
 ]

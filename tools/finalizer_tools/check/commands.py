@@ -37,7 +37,21 @@ def check(
     ],
     apply: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="CRDs and whatever else is needed once. Repeatable."),
+        typer.Option(
+            metavar="PATH",
+            help="A file, folder or kustomization of CRDs and all else needed once. Repeatable.",
+        ),
+    ] = None,
+    parent: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="What the sample needs, made anew in each trial."),
+    ] = None,
+    update: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A patch that changes the sample's spec.")
+    ] = None,
+    service_account: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Run with only this account's rights."),
     ] = None,
     backend: Annotated[
         str | None,
@@ -63,6 +77,9 @@ def check(
             metavar="SECONDS", help="How long the operator may do nothing and not be stuck."
         ),
     ] = 90,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Run a check's other trials after a finding.")
+    ] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     output: Annotated[
         Format | None,
@@ -76,7 +93,8 @@ def check(
 
     Exits 0 for no flaw, 1 for a flaw, and 2 if the operator or --exists does not work at all.
     """
-    from finalizer_tools.check.plan import CannotCheck, Plan
+    from finalizer_tools.check.outcomes import CannotCheck
+    from finalizer_tools.check.plan import Plan
     from finalizer_tools.check.run import run
 
     began = time.monotonic()
@@ -92,7 +110,18 @@ def check(
             raise CannotCheck(f"cannot write {junit}: {error.strerror}") from None
 
     plan = Plan.parse(
-        operator, sample, exists, apply or [], backend, only or [], timeout, foreign=foreign
+        operator,
+        sample,
+        exists,
+        apply or [],
+        backend,
+        only or [],
+        timeout,
+        foreign=foreign,
+        update=update,
+        parent=parent,
+        service_account=service_account,
+        keep_going=keep_going,
     )
     write_junit(b"")  # Fail early, and leave no earlier run's verdict there.
     report = run(plan, progress)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from finalizer_tools.check import lifecycle
+from finalizer_tools.check.habits import UsualLife
+from finalizer_tools.check.outcomes import Skip
 from finalizer_tools.check.timeline import Point, Request
-from finalizer_tools.check.trial import Finding, Scenario, Skip, Trial, UsualLife
+from finalizer_tools.check.trial import Scenario, Trial
 
 NOT_REACHED = "the operator did not come to this point again"
 
@@ -45,7 +46,7 @@ def _arm(trial: Trial, point: Point) -> None:
     trial.timeline.hold_answers = point.moment == "after-change"
 
 
-def _require_crash(trial: Trial) -> None:
+def require_crash(trial: Trial) -> None:
     if not trial.wait(lambda: trial.timeline.crashed, trial.pause):
         raise Skip(NOT_REACHED)
 
@@ -53,7 +54,7 @@ def _require_crash(trial: Trial) -> None:
 def _crash_and_delete(point: Point, trial: Trial) -> None:
     _arm(trial, point)
     trial.provision()
-    _require_crash(trial)
+    require_crash(trial)
     trial.delete()
     trial.start_operator()
     trial.require_clean_end()
@@ -61,31 +62,35 @@ def _crash_and_delete(point: Point, trial: Trial) -> None:
 
 def _crash_and_resume(point: Point, trial: Trial) -> None:
     timeline, usual = trial.timeline, trial.usual
+    earlier_children = {kind: _uids(trial, kind) for kind in usual.children}
+
+    def missing_children() -> list[str]:
+        return [
+            kind.rpartition("/")[2]
+            for kind, count in usual.children.items()
+            if len(_uids(trial, kind) - earlier_children[kind]) < count
+        ]
+
     _arm(trial, point)
     trial.provision()
-    _require_crash(trial)
+    require_crash(trial)
     trial.start_operator()
-    if not trial.wait_until_made():
-        has = f"{timeline.made.total()} of its {usual.resources} resources"
-        raise trial.finding("unfinished", f"the object has {has} after {trial.timeout:g} s")
+    trial.require_made()
+    if not trial.wait(lambda: not missing_children(), patience := trial.patience("unfinished")):
+        lacks = f"the operator has not created the usual {', '.join(missing_children())}"
+        raise trial.finding("unfinished", f"{lacks} after {patience:.0f} s")
     trial.rest(trial.reaction)
     trial.wait(lambda: timeline.made.total() <= usual.resources, trial.grace)
-    count = timeline.made.total()
-    duplicate = trial.finding(
-        "duplicated", f"the object has {count} resources, not {usual.resources}"
-    )
+    if (count := timeline.made.total()) > usual.resources:
+        raise trial.finding(
+            "duplicated", f"the object has {count} resources, not {usual.resources}"
+        )
     trial.delete()
-    try:
-        trial.require_clean_end()
-    except Finding:
-        if count <= usual.resources:
-            raise
-        raise duplicate from None
-    if count > usual.resources:
-        # The extra one may be a last step that is so slow that the first lives ended before it.
-        usual.resources = lifecycle.record(trial.harness, usual, patiently=True).resources
-        if count > usual.resources:
-            raise duplicate
+    trial.require_clean_end()
+
+
+def _uids(trial: Trial, kind: str) -> set[str]:
+    return {each["metadata"]["uid"] for each in trial.cluster.request("GET", kind)["items"]}
 
 
 def _crash_in_cleanup(point: Point, trial: Trial) -> None:
@@ -93,8 +98,10 @@ def _crash_in_cleanup(point: Point, trial: Trial) -> None:
     _arm(trial, point)
     trial.provision()
     trial.delete()
-    trial.wait(lambda: timeline.crashed or not timeline.object, trial.timeout)
-    _require_crash(trial)
+    trial.wait(lambda: timeline.crashed or not timeline.object, trial.patience("stuck"))
+    if timeline.object and not timeline.crashed:
+        trial.require_clean_end()  # It has stuck before it came to the point.
+    require_crash(trial)
     trial.start_operator()
     trial.require_clean_end()
 
@@ -116,4 +123,5 @@ def _deliver_late(request: Request, trial: Trial) -> None:
         timeline.note("the delayed request reaches the backend")
         harness.call(harness.relay.deliver_delayed())
     timeline.touch()
+    trial.only_warns = True
     trial.require_clean_end(silence=trial.reaction)

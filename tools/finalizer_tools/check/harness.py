@@ -10,12 +10,15 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
-from finalizer_tools.check import proxy
+from finalizer_tools.check import environment, proxy
+from finalizer_tools.check.habits import History
 from finalizer_tools.check.listing import Listing
-from finalizer_tools.check.operator import Operator, users_environment
-from finalizer_tools.check.plan import CannotCheck, Object, Plan, backend_variables
+from finalizer_tools.check.manifests import Object
+from finalizer_tools.check.operator import Operator
+from finalizer_tools.check.outcomes import CannotCheck
+from finalizer_tools.check.plan import Plan, backend_variables
 from finalizer_tools.check.relay import Relay
-from finalizer_tools.check.timeline import Timeline
+from finalizer_tools.check.traffic import Traffic
 from finalizer_tools.sandbox.api import Api, ClusterError
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.folder import HOST
@@ -26,71 +29,24 @@ SHORTEST_START_TIMEOUT = 60
 FIRST_STATUS_TIMEOUT = 15
 
 
-class Traffic:
-    """Hands what the proxy and the relay see to the timeline of the trial that is running."""
-
-    operator: Operator
-
-    def __init__(self) -> None:
-        self.timeline: Timeline | None = None
-        self.current: list[str] = []
-        """The running trial's name and its objects' uids."""
-        self.earlier: list[str] = []
-        self.error: Exception | None = None
-        """Raised in a thread of the proxy or the relay, for the trial's thread to raise again."""
-
-    def on_read(self, path: str) -> None:
-        self.operator.paths_read.add(path)
-
-    def before_write(self, write: proxy.Write) -> bool:
-        if not self._is_for_earlier_trial(write):
-            self._tell(lambda timeline: timeline.before_write(write))
-        return self.operator.started
-
-    def after_write(self, write: proxy.Write, status: int) -> bool:
-        if not self._is_for_earlier_trial(write):
-            self._tell(lambda timeline: timeline.after_write(write, status))
-        return self.operator.started
-
-    def delays(self, size: int) -> bool:
-        return bool(self._tell(lambda timeline: timeline.delays(size)))
-
-    def before_answer(self, size: int) -> bool:
-        self._tell(lambda timeline: timeline.before_answer(size))
-        return self.operator.started
-
-    def _tell(self, call: Callable[[Timeline], T]) -> T | None:
-        try:
-            return call(timeline) if (timeline := self.timeline) else None
-        except Exception as error:
-            self.error = error
-            return None
-
-    def _is_for_earlier_trial(self, write: proxy.Write) -> bool:
-        text = write.path.encode() + write.body
-
-        def mentions(words: list[str]) -> bool:
-            return any(word.encode() in text for word in words)
-
-        return mentions(self.earlier) and not mentions(self.current)
-
-
 class Harness:
     """Use `Harness.around`."""
 
     resource: Resource
     """Where the sample's kind is served."""
+    crd: Object | None
+    """None for a built-in kind."""
 
     def __init__(self, plan: Plan, sandbox: Sandbox, stack: ExitStack) -> None:
         self.plan, self.sandbox, self.cluster = plan, sandbox, sandbox.cluster
-        self.traffic = Traffic()
+        self.traffic, self.history = Traffic(), History()
         self._loop = stack.enter_context(_event_loop_in_a_thread())
         servers = AsyncExitStack()
         stack.callback(lambda: self.call(servers.aclose()))
 
         self.relay: Relay | None = None
         self.variables: dict[str, str] = {}
-        self.listing_env = users_environment(sandbox, sandbox.kubeconfig)
+        self.listing_env = environment.pointed_at(sandbox.kubeconfig, sandbox)
         if plan.backend:
             self.relay = Relay(plan.backend, self.traffic)
             port = self.call(servers.enter_async_context(self.relay.serve()))
@@ -99,12 +55,10 @@ class Harness:
         self.listing = Listing(plan.exists, self.listing_env)
 
         port = self.call(servers.enter_async_context(proxy.serve(sandbox, self.traffic)))
-        config = json.loads(sandbox.kubeconfig.read_bytes())
-        config["clusters"][0]["cluster"]["server"] = f"https://{HOST}:{port}"
-        kubeconfig = sandbox.directory / "pki/checked-operator.kubeconfig"
-        kubeconfig.touch(mode=0o600)
-        kubeconfig.write_text(json.dumps(config))
-        env = users_environment(sandbox, kubeconfig) | self.variables
+        self._proxy_url = f"https://{HOST}:{port}"
+        self._kubeconfig = sandbox.directory / "pki/checked-operator.kubeconfig"
+        env = environment.pointed_at(self._kubeconfig, sandbox) | self.variables
+        env["CHECK_CERT_DIR"] = str(environment.webhook_certificate(sandbox))
         self.operator = self.traffic.operator = Operator(sandbox, plan.command, env)
         stack.callback(self.operator.kill)
 
@@ -139,8 +93,20 @@ class Harness:
             f"did not list or watch {self.resource.plural} in the cluster that KUBECONFIG names",
         )
 
+    def restore_crd(self) -> None:
+        """Install it again if a trial has deleted it."""
+        if not self.crd:
+            return
+        now = self.cluster.read(self.crd)
+        if now and "deletionTimestamp" not in now["metadata"]:
+            return
+        self.cluster.wait_gone(self.crd)
+        kept = ("name", "labels", "annotations")
+        metadata = {key: value for key, value in self.crd["metadata"].items() if key in kept}
+        self.cluster.install_crd(self.crd | {"metadata": metadata, "status": {}})
+
     def _prepare(self) -> None:
-        for body in self.applied:
+        for body in sorted(self.applied, key=lambda it: it["kind"] != "CustomResourceDefinition"):
             try:
                 if body["kind"] == "CustomResourceDefinition":
                     self.cluster.install_crd(body)
@@ -149,13 +115,34 @@ class Harness:
             except (ClusterError, AssertionError) as error:
                 name = f"{body['kind']} {body['metadata']['name']}"
                 raise CannotCheck(f"cannot apply {name}: {error}") from None
+        self._write_kubeconfig()
         self.operator.start()
         self.resource = self._find_kind()
+        self.crd = self.cluster.get(
+            "CustomResourceDefinition", f"{self.resource.plural}.{self.resource.group}"
+        )
         # The garbage collector looks for new kinds only every 30 s, and when it starts.
         self.sandbox.kill("controller-manager")
-        self.sandbox.start("controller-manager")
+        self.sandbox.start("controller-manager", wait=False)
         self.start_operator()
+        self.sandbox.ensure("controller-manager")
         self._let_it_take_in_what_was_applied()
+
+    def _write_kubeconfig(self) -> None:
+        config = json.loads(self.sandbox.kubeconfig.read_bytes())
+        config["clusters"][0]["cluster"]["server"] = self._proxy_url
+        if self.plan.service_account:
+            namespace, name = self.plan.service_account
+            path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
+            try:
+                issued = self.cluster.request("POST", path, {"spec": {"expirationSeconds": 86400}})
+            except ClusterError as error:
+                account = f"--service-account {namespace}/{name}"
+                raise CannotCheck(f"{account}: {error}; pass it with --apply") from None
+            config["users"][0]["user"]["token"] = issued["status"]["token"]
+            config["contexts"][0]["context"]["namespace"] = namespace
+        self._kubeconfig.touch(mode=0o600)
+        self._kubeconfig.write_text(json.dumps(config))
 
     def _let_it_take_in_what_was_applied(self) -> None:
         """An operator may try a backend with writes of its own, which are part of no trial.
@@ -170,7 +157,7 @@ class Harness:
 
     def _find_kind(self) -> Resource:
         """Some operators install their own CRD, so it is missing only if it still is later on."""
-        sample = self.plan.sample.objects(self.variables | {"NAME": "name"})[0]
+        sample = self.plan.sample.objects(self.variables)[0]
         api = Api(self.sandbox.kubeconfig, None)
         with suppress(ClusterError):
             return api.resource(sample["kind"], sample["apiVersion"])

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from finalizer_tools.check.plan import CannotCheck
+from finalizer_tools.check.outcomes import CannotCheck
 from finalizer_tools.sandbox.processes import printable
 
 ATTEMPTS = 3

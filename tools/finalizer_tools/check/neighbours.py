@@ -4,9 +4,9 @@ import copy
 from collections.abc import Iterable
 
 from finalizer_tools.check.listing import make_foreign
-from finalizer_tools.check.plan import CannotCheck
+from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Skip
 from finalizer_tools.check.proxy import Write
-from finalizer_tools.check.trial import Finding, Skip, Trial
+from finalizer_tools.check.trial import Trial
 from finalizer_tools.sandbox.api import ClusterError
 
 DOMAIN = "other-controller.example.com"
@@ -83,10 +83,26 @@ def finalizer_removed_meanwhile(trial: Trial) -> None:
     _live_beside(other, trial)
 
 
+def finalizer_present_from_the_start(trial: Trial) -> None:
+    timeline = trial.timeline
+    if not trial.usual.finalizers:
+        raise Inapplicable("the operator adds no finalizer")
+    other = OtherController(trial, [FIRST])
+    try:
+        trial.provision(finalizers=[FIRST])
+        if not trial.wait(lambda: set(timeline.finalizers) - {FIRST}, trial.grace):
+            raise trial.finding(
+                "unprotected", "the object has its resources, but not the operator's finalizer"
+            )
+        other.require_untouched()
+    finally:
+        other.change(remove=[FIRST])
+
+
 def _live_beside(other: OtherController, trial: Trial) -> None:
     timeline = trial.timeline
     if not trial.usual.finalizers:
-        raise Skip("the operator adds no finalizer")
+        raise Inapplicable("the operator adds no finalizer")
     try:
         trial.provision(finalizers=sorted(other.holding))
         raced = timeline.intercept is None
@@ -120,7 +136,9 @@ def twin_with_another_name(trial: Trial) -> None:
 
 def twin_in_another_namespace(trial: Trial) -> None:
     if not trial.harness.resource.namespaced:
-        raise Skip("the sample's kind is cluster-scoped")
+        raise Inapplicable("the sample's kind is cluster-scoped")
+    if trial.parents:
+        raise Inapplicable("another namespace would have another parent")
     _delete_twin(trial, {"namespace": f"{trial.name}b"})
 
 
@@ -152,15 +170,13 @@ def _delete_twin(trial: Trial, difference: dict[str, str]) -> None:
         timeline.hold_answers = True  # to see a resource go even if it is made again at once
         cluster.delete(twin)
         timeline.note("the second object is deleted")
-    trial.wait(lambda: timeline.destroyed() or not cluster.read(twin), trial.timeout)
+    trial.wait(lambda: timeline.destroyed() or not cluster.read(twin), trial.patience("stuck"))
     trial.rest(trial.reaction)
     if lost := ", ".join(timeline.destroyed()):
         raise trial.finding("destroyed", f"deleting the second object destroyed {lost}")
     timeline.hold_answers = False
     trial.delete()
     trial.require_clean_end()
-    if not trial.wait_gone(twin, trial.timeout):
-        raise trial.finding("stuck", "the second object is still there after the first has gone")
     if not was_noticed:
         raise Skip("the operator did nothing for the second object")
 

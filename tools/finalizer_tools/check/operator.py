@@ -8,27 +8,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from finalizer_tools.check.plan import CannotCheck
+from finalizer_tools.check.outcomes import CannotCheck
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.processes import Command, Process
 
-# With these set, client libraries prefer the cluster that this process runs in to KUBECONFIG.
-_OTHER_CLUSTER = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER")
-
-
-def users_environment(sandbox: Sandbox, kubeconfig: Path) -> dict[str, str]:
-    """This process's environment, pointed at the sandbox."""
-    env = {name: value for name, value in os.environ.items() if name not in _OTHER_CLUSTER}
-    ours = sandbox.env
-    direct = ",".join(filter(None, [env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1"]))
-    return env | {
-        "KUBECONFIG": str(kubeconfig),
-        "KUBECACHEDIR": ours["KUBECACHEDIR"],
-        "PATH": ours["PATH"],
-        "NO_PROXY": direct,
-        "no_proxy": direct,
-    }
+LONGEST_LOG_LINE = 2000
+"""controller-runtime puts its `error` field after several hundred characters about the object."""
 
 
 class Operator:
@@ -74,7 +60,7 @@ class Operator:
                     os.killpg(child.pid, signal.SIGKILL)
 
     def log(self) -> list[str]:
-        return [line[:400] for line in self._process.logs().splitlines()]
+        return [line[:LONGEST_LOG_LINE] for line in self._process.logs().splitlines()]
 
     def failure(self, what: str) -> CannotCheck:
         end = "\n".join(f"  {line}" for line in self.log()[-20:]) or "  (empty)"

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from finalizer_tools.check.trial import Skip, Trial
+from finalizer_tools.check.outcomes import Skip
+from finalizer_tools.check.trial import Trial
 
 TRIES = 5
 """An outage lasts until the operator has tried this often."""
@@ -37,8 +38,7 @@ def during_deletion(trial: Trial) -> None:
         trial.rest(0.5)  # If that was its last try, it now gives up.
         tried, held = tries(), bool(timeline.object)
     lasted = time.monotonic() - began
-    # An operator that backs off may wait as long again, and longer, before its next try.
-    trial.require_clean_end(extra_grace=2 * lasted)
+    trial.require_clean_end()
     if held and tried < TRIES:
         raise Skip(
             f"the operator tried {tried} of the {TRIES} times that an outage must outlast in"
@@ -69,6 +69,7 @@ def blocked_deletion_says_why(trial: Trial) -> None:
         if not timeline.object:
             raise Skip("the outage did not block the deletion")
         if statements() == before:
+            trial.only_warns = True
             raise trial.finding("silent", "the deletion is blocked, and no status or Event says so")
 
 
@@ -87,8 +88,11 @@ def _outage(trial: Trial) -> Iterator[Callable[[], int]]:
 
     harness.call(relay.begin_outage())
     trial.timeline.note("the backend becomes unreachable")
+    began = time.monotonic()
     try:
         yield tries
     finally:
         trial.timeline.note(f"the backend is back (the operator's tries meanwhile: {tries()})")
         harness.call(relay.end_outage())
+        # An operator that backs off may wait as long again, and longer, before its next try.
+        trial.extra_grace = 2 * (time.monotonic() - began)

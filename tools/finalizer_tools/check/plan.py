@@ -1,72 +1,13 @@
 """What the user asked for, validated before anything is started."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
-
-from finalizer_tools.errors import Failure
-
-Object = dict[str, Any]
-LARGEST_FILE = 16 * 2**20
-_VARIABLE = re.compile(r"\$\{(NAME|CHECK_BACKEND(?:_HOST|_PORT)?)\}|\$(CHECK_BACKEND\w*)")
-
-
-class CannotCheck(Failure):
-    """The input, the operator or the listing does not work, so there is no verdict."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(message, status=2)
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves timestamps as text, as Kubernetes does."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
-class Manifest:
-    """A YAML file of Kubernetes objects, with variables in it."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        try:
-            if path.stat().st_size > LARGEST_FILE:
-                raise CannotCheck(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
-            self._text = path.read_text("utf-8")
-        except (OSError, UnicodeError) as error:
-            raise CannotCheck(f"cannot read {path}: {error}") from None
-
-    def objects(self, variables: Mapping[str, str]) -> list[Object]:
-        def value(found: re.Match[str]) -> str:
-            name = found[1] or found[2]
-            if name in variables:
-                return variables[name]
-            if name == "NAME":
-                return found[0]  # Only the sample has a name for each trial.
-            raise CannotCheck(f"{self.path} uses {found[0]}, which is not set; is --backend given?")
-
-        try:
-            documents = list(yaml.load_all(_VARIABLE.sub(value, self._text), _Loader))
-        except yaml.YAMLError as error:
-            raise CannotCheck(f"{self.path} is not YAML: {' '.join(str(error).split())}") from None
-        objects = [each for each in documents if each is not None]
-        if not objects:
-            raise CannotCheck(f"{self.path} has no object in it")
-        for number, each in enumerate(objects, 1):
-            match each:
-                case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
-                    pass
-                case _:
-                    raise CannotCheck(
-                        f"document {number} of {self.path} needs apiVersion, kind and metadata.name"
-                    )
-        return objects
+from finalizer_tools.check.manifests import Manifest, Patch
+from finalizer_tools.check.outcomes import CannotCheck
 
 
 def backend_variables(host: str, port: int) -> dict[str, str]:
@@ -84,6 +25,12 @@ def _parse_address(text: str) -> tuple[str, int]:
     raise CannotCheck(f"--backend takes HOST:PORT, such as 127.0.0.1:5432, not {text!r}")
 
 
+def _parse_account(text: str) -> tuple[str, str]:
+    if not (found := re.fullmatch(r"([a-z0-9-]+)[/:]([a-z0-9.-]+)", text.strip().lower())):
+        raise CannotCheck(f"--service-account takes NAMESPACE/NAME, not {text!r}")
+    return found[1], found[2]
+
+
 @dataclass(frozen=True)
 class Plan:
     command: Sequence[str]
@@ -94,6 +41,10 @@ class Plan:
     only: Sequence[str]
     timeout: float
     foreign: str | Callable[[str], object] | None
+    update: Patch | None
+    parent: Manifest | None
+    service_account: tuple[str, str] | None
+    keep_going: bool
 
     @classmethod
     def parse(
@@ -107,6 +58,10 @@ class Plan:
         timeout: float,
         *,
         foreign: str | Callable[[str], object] | None = None,
+        update: str | Path | None = None,
+        parent: str | Path | None = None,
+        service_account: str | None = None,
+        keep_going: bool = False,
     ) -> "Plan":
         if not command:
             raise CannotCheck("give the operator's command after --, as in: -- kopf run -A main.py")
@@ -125,9 +80,14 @@ class Plan:
             only=[each.strip().strip("/").lower() for each in only],
             timeout=timeout,
             foreign=foreign,
+            update=None if update is None else Patch(Path(update)),
+            parent=None if parent is None else Manifest(Path(parent)),
+            service_account=None if service_account is None else _parse_account(service_account),
+            keep_going=keep_going,
         )
         variables = backend_variables(*plan.backend) if plan.backend else {}
-        plan.sample.objects(variables | {"NAME": "name"})
-        for manifest in plan.apply:
+        for manifest in filter(None, [plan.sample, plan.parent, *plan.apply]):
             manifest.objects(variables)
+        if plan.update:
+            plan.update.content(variables, "name")
         return plan

@@ -1,6 +1,7 @@
 """A reverse proxy between the operator and the API server, which can stop at each write."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -14,6 +15,8 @@ from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.folder import HOST
 
 _PER_CONNECTION = {"host", "connection", "content-length", "transfer-encoding", "accept-encoding"}
+# RBAC's refusal. Admission, as in a namespace that is being deleted, answers 403 too.
+_MISSING_RIGHT = re.compile(rb'cannot (\w+ resource "[^"]+" in API group "[^"]*")')
 
 
 class Write(NamedTuple):
@@ -25,7 +28,8 @@ class Write(NamedTuple):
 class Observer(Protocol):
     """Called in threads. The operator waits meanwhile. False drops the connection."""
 
-    def on_read(self, path: str) -> None: ...
+    def on_read(self, path: str, user_agent: str) -> None: ...
+    def on_missing_right(self, right: str) -> None: ...
     def before_write(self, write: Write) -> bool: ...
     def after_write(self, write: Write, status: int) -> bool: ...
 
@@ -44,7 +48,7 @@ async def serve(sandbox: Sandbox, observer: Observer) -> AsyncIterator[int]:
             body = await request.read()
             write = None
             if request.method == "GET":
-                observer.on_read(request.path)
+                observer.on_read(request.path, request.headers.get("User-Agent", ""))
             elif "dryRun" not in request.query:
                 write = Write(request.method, request.path, body)
             if not write or await asyncio.to_thread(observer.before_write, write):
@@ -56,6 +60,8 @@ async def serve(sandbox: Sandbox, observer: Observer) -> AsyncIterator[int]:
                     if not write or await asyncio.to_thread(
                         observer.after_write, write, reply.status
                     ):
+                        if reply.status == 403:
+                            return await _refusal(reply, observer)
                         return await _stream(reply, request)
         if request.transport:
             request.transport.abort()
@@ -87,6 +93,13 @@ def _servable(request: web.BaseRequest) -> str:
     if query.get("watch") and not query.keys() & {"resourceVersion", "sendInitialEvents"}:
         return f"{request.raw_path}&resourceVersion=0"
     return request.raw_path
+
+
+async def _refusal(reply: aiohttp.ClientResponse, observer: Observer) -> web.Response:
+    body = await reply.read()
+    if found := _MISSING_RIGHT.search(body.replace(b'\\"', b'"')):
+        observer.on_missing_right(found[1].decode(errors="replace"))
+    return web.Response(status=reply.status, headers=_passed_on(reply.headers), body=body)
 
 
 async def _stream(reply: aiohttp.ClientResponse, request: web.BaseRequest) -> web.StreamResponse:

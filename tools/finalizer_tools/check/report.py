@@ -6,6 +6,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 LINES_SHOWN = 10
+_NOT_WHOLLY_RUN = ("skipped", "partial")
 
 
 @dataclass
@@ -18,15 +19,23 @@ class Explanation:
     log: list[str]
     cause: str
     exercise: str
+    warning: bool = False
+    repeated: bool | None = True
+    """Whether a replay found the same. None if there is no one trial to replay."""
+
+    @property
+    def summary(self) -> str:
+        once = " (seen once; a replay did not repeat it)" if self.repeated is False else ""
+        return f"{self.problem}: {self.message}{once}"
 
     def lines(self) -> list[str]:
         sections = {
             "what happened": self.events,
             "at the backend": _first(self.left),
-            "operator's log": self.log if self.problem in ("stuck", "unfinished") else [],
+            "operator's log": self.log if self.problem in ("stuck", "unfinished", "leaked") else [],
             "usual cause": [self.cause],
             "learn more": [self.exercise],
-            "replay": [f"--only {self.trial}"],
+            "replay": [] if self.repeated is None else [f"--only {self.trial}"],
         }
         return [
             f"  {'' if number else f'{label}:':16}{line}"
@@ -39,34 +48,45 @@ class Explanation:
 class SkippedTrial:
     trial: str
     reason: str
+    applies: bool = True
 
 
 @dataclass
 class CheckResult:
     name: str
     title: str
-    only_warns: bool = False
     trials_passed: list[str] = field(default_factory=list)
     trials_skipped: list[SkippedTrial] = field(default_factory=list)
-    finding: Explanation | None = None
+    trials_not_reached: list[str] = field(default_factory=list)
+    findings: list[Explanation] = field(default_factory=list)
     seconds: float = 0
+
+    @property
+    def finding(self) -> Explanation | None:
+        """The first flaw, or else the first warning."""
+        return min(self.findings, key=lambda each: each.warning, default=None)
 
     @property
     def result(self) -> str:
         if self.finding:
-            return "warning" if self.only_warns else "flaw"
-        return "passed" if self.trials_passed else "skipped"
+            return "warning" if self.finding.warning else "flaw"
+        if not self.trials_passed:
+            return "skipped"
+        return "partial" if self.trials_skipped else "passed"
 
     @property
     def summary(self) -> str:
         if self.finding:
-            return f"{self.finding.problem}: {self.finding.message}"
+            return self.finding.summary
         if not self.trials_passed:
             return "; ".join(dict.fromkeys(each.reason for each in self.trials_skipped))
         passed, skipped = len(self.trials_passed), len(self.trials_skipped)
         if skipped:
             return f"{self.title} ({passed} of {passed + skipped} trials)"
         return self.title if passed == 1 else f"{self.title} ({passed} trials)"
+
+    def skips(self) -> list[str]:
+        return [f"skipped {each.trial}: {each.reason}" for each in self.trials_skipped]
 
     def fails(self, strict: bool) -> bool:
         return self.result == "flaw" or (strict and self.result == "warning")
@@ -81,24 +101,41 @@ class Report:
     def fails(self, strict: bool) -> bool:
         return any(check.fails(strict) for check in self.checks)
 
+    def trial_counts(self) -> dict[str, int]:
+        """A check that could not begin counts as one skipped trial."""
+        return {
+            "run": sum(len(it.trials_passed) + len(it.findings) for it in self.checks),
+            "skipped": sum(len(it.trials_skipped) for it in self.checks),
+            "notReached": sum(len(it.trials_not_reached) for it in self.checks),
+        }
+
     def as_text(self) -> str:
         lines = []
         for check in self.checks:
             result = check.result.upper() if check.finding else check.result
             lines.append(f"{result:9}{check.name:18}{check.summary}")
             if check.result != "skipped":
-                lines += [f"{'':9}skipped {it.trial}: {it.reason}" for it in check.trials_skipped]
+                lines += [f"{'':9}{line}" for line in check.skips()]
         for check in self.checks:
-            if check.finding:
-                lines += ["", f"{check.result.upper()} {check.name}: {check.title}"]
-                lines += [f"  {check.summary}", *check.finding.lines()]
+            for finding in check.findings:
+                weight = "WARNING" if finding.warning else "FLAW"
+                lines += ["", f"{weight} {check.name}: {check.title}"]
+                lines += [f"  {finding.summary}", *finding.lines()]
         if self.left:
-            lines += ["", "Remove these from the backend. They leaked, or were rightly kept"]
-            lines += ["when the CRD was deleted; a leak is always reported above:"]
+            lines += [
+                "",
+                "Remove these from the backend. They were made by --foreign, were kept",
+            ]
+            lines += ["by a parent or when the CRD was deleted, or belong to a finding above:"]
             lines += [f"  {line}" for line in _first(self.left)]
-        counts = Counter(check.result for check in self.checks)
-        totals = "flaws: {flaw}, warnings: {warning}, passed: {passed}, skipped: {skipped}"
-        return "\n".join(map(_printable, [*lines, "", totals.format_map(counts)]))
+        trials = self.trial_counts()
+        hint = " (--keep-going runs them)" if trials["notReached"] else ""
+        totals = "trials run: {run}, skipped: {skipped}, not reached: {notReached}"
+        lines += ["", totals.format_map(trials) + hint]
+        totals = "flaws: {flaw}, warnings: {warning}, passed: {passed}, partial: {partial}"
+        totals += ", skipped: {skipped}"
+        lines.append(totals.format_map(Counter(check.result for check in self.checks)))
+        return "\n".join(map(_printable, lines))
 
     def as_data(self, strict: bool) -> dict[str, Any]:
         checks = [
@@ -107,12 +144,17 @@ class Report:
                 "result": check.result,
                 "summary": check.summary,
                 "trialsPassed": check.trials_passed,
-                "trialsSkipped": [asdict(each) for each in check.trials_skipped],
+                "trialsSkipped": [
+                    {"trial": each.trial, "reason": each.reason} for each in check.trials_skipped
+                ],
+                "trialsNotReached": check.trials_not_reached,
                 "finding": asdict(check.finding) if check.finding else None,
+                "findings": [asdict(each) for each in check.findings],
             }
             for check in self.checks
         ]
-        return {"passed": not self.fails(strict), "checks": checks, "left": self.left}
+        passed, trials = not self.fails(strict), self.trial_counts()
+        return {"passed": passed, "trials": trials, "checks": checks, "left": self.left}
 
     def as_junit(self, strict: bool) -> bytes:
         suite = ElementTree.Element(
@@ -120,20 +162,22 @@ class Report:
             name="finalizers check",
             tests=str(len(self.checks)),
             failures=str(sum(check.fails(strict) for check in self.checks)),
-            skipped=str(sum(check.result == "skipped" for check in self.checks)),
+            skipped=str(sum(check.result in _NOT_WHOLLY_RUN for check in self.checks)),
         )
         for check in self.checks:
             names = {"classname": "finalizers.check", "name": check.name}
             case = ElementTree.SubElement(suite, "testcase", names, time=f"{check.seconds:.1f}")
             summary = _printable(check.summary)
             if check.finding:
-                details = "\n".join([summary, *map(_printable, check.finding.lines())])
+                lines = [line for it in check.findings for line in (it.summary, *it.lines())]
+                details = "\n".join(map(_printable, lines))
                 if check.fails(strict):
                     ElementTree.SubElement(case, "failure", message=summary).text = details
                 else:
                     ElementTree.SubElement(case, "system-out").text = f"warning: {details}"
-            elif check.result == "skipped":
-                ElementTree.SubElement(case, "skipped", message=summary)
+            elif check.result in _NOT_WHOLLY_RUN:
+                details = "\n".join(map(_printable, check.skips()))
+                ElementTree.SubElement(case, "skipped", message=summary).text = details
         document: bytes = ElementTree.tostring(suite, "utf-8", xml_declaration=True)
         return document
 

@@ -1,22 +1,30 @@
 """Runs the checks, and collects their results."""
 
-import itertools
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from finalizer_tools.check import lifecycle
-from finalizer_tools.check.catalogue import CHECKS, GENERAL_ADVICE, LIFECYCLE, Check
+from finalizer_tools.check.catalogue import AUDIT, CHECKS, LIFECYCLE, Check
+from finalizer_tools.check.explain import explain
+from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness, require_reachable
-from finalizer_tools.check.plan import CannotCheck, Plan
-from finalizer_tools.check.report import CheckResult, Explanation, Report, SkippedTrial
-from finalizer_tools.check.trial import Finding, Skip, Trial, UsualLife
+from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Problem, Skip
+from finalizer_tools.check.plan import Plan
+from finalizer_tools.check.report import CheckResult, Report, SkippedTrial
+from finalizer_tools.check.stage import play
+from finalizer_tools.check.trial import Scenario
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.core import Sandbox
 
 Progress = Callable[[str], None]
-EVENTS_SHOWN = 12
+Attempt = Callable[[Problem | None], None]
+"""Carries out a trial. For a replay it is given the problem that was found."""
+_JUDGED_BY_WAITING = ("stuck", "unfinished", "duplicated", "unprotected", "leaked")
 
 
 def run(plan: Plan, progress: Progress) -> Report:
@@ -38,59 +46,146 @@ def run(plan: Plan, progress: Progress) -> Report:
 def run_in(sandbox: Sandbox, plan: Plan, progress: Progress) -> Report:
     progress("starting the operator")
     with Harness.around(plan, sandbox) as harness:
-        before = harness.listing.read_steady()
-        progress(LIFECYCLE.name)
-        first, began = CheckResult(LIFECYCLE.name, LIFECYCLE.title), time.monotonic()
-        usual = None
+        return _Run(harness, progress).report()
+
+
+class _Run:
+    def __init__(self, harness: Harness, progress: Progress) -> None:
+        self._harness, self._plan, self._progress = harness, harness.plan, progress
+        self._before = harness.listing.read_steady()
+        self._usual = UsualLife()
+        self._wears_out = False
+
+    def report(self) -> Report:
+        wanted = {each.partition("/")[0] for each in self._plan.only}
+        results = []
+        for check in CHECKS:
+            if not wanted or check.name in wanted or check in (LIFECYCLE, AUDIT):
+                result, began = CheckResult(check.name, check.title), time.monotonic()
+                self._run_check(check, result)
+                result.seconds = time.monotonic() - began
+                results.append(result)
+        left = sorted(self._left().elements())
+        for finding in (each for result in results for each in result.findings):
+            # A wait can be too short by chance. A leak that is still there is no matter of chance.
+            still_leaked = finding.problem == "leaked" and set(finding.left) & set(left)
+            if finding.repeated is False and finding.problem in _JUDGED_BY_WAITING:
+                finding.warning = finding.warning or not still_leaked
+        return Report(results, left)
+
+    def _run_check(self, check: Check, result: CheckResult) -> None:
+        if check is LIFECYCLE:
+            self._try(check, check.name, self._learn, result)
+        elif check is AUDIT:
+            self._audit(result)
+        elif reason := self._why_not(check):
+            result.trials_skipped.append(SkippedTrial(check.name, reason))
+        else:
+            self._run_trials(check, result)
+
+    def _why_not(self, check: Check) -> str | None:
+        relay = self._harness.relay
+        if check.needs and not getattr(self._plan, check.needs):
+            return f"it needs --{check.needs}"
+        if not self._usual.recorded:
+            return "a plain deletion already fails"
+        if check.needs == "backend" and relay and not relay.used:
+            return "the operator did not connect to $CHECK_BACKEND"
+        if not list(check.trials(self._usual)):
+            what = "change through $CHECK_BACKEND" if check.needs else "API write"
+            return f"the operator made no {what}"
+        return None
+
+    def _run_trials(self, check: Check, result: CheckResult) -> None:
+        """In order, and without --keep-going only up to the first finding that repeats."""
+        trials: dict[str, Scenario] = {}
+        first = f"{check.name}/undisturbed"
+        if check.first:
+            trials[first] = check.first
+            self._try(check, first, partial(self._play, check, check.first), result)
+        for name, scenario in check.trials(self._usual):
+            trials[f"{check.name}/{name}".rstrip("/")] = scenario
+        chosen = [name for name in _chosen(check, list(trials), self._plan) if name != first]
+        for number, name in enumerate(chosen, 1):
+            if any(each.repeated for each in result.findings) and not self._plan.keep_going:
+                result.trials_not_reached.append(name)
+                continue
+            counter = f" ({number} of {len(chosen)})" if len(chosen) > 1 else ""
+            self._try(check, name, partial(self._play, check, trials[name]), result, counter)
+        if result.trials_passed or result.findings:
+            result.trials_skipped = [each for each in result.trials_skipped if each.applies]
+        if check.lives > 1 and result.findings:
+            self._wears_out = True
+
+    def _try(
+        self, check: Check, name: str, attempt: Attempt, result: CheckResult, counter: str = ""
+    ) -> None:
+        self._progress(name + counter)
         try:
-            usual = lifecycle.learn(harness)
-            first.trials_passed.append(LIFECYCLE.name)
-        except Finding as finding:
-            first.finding = _explain(LIFECYCLE, LIFECYCLE.name, finding)
-        first.seconds = time.monotonic() - began
-        results = [first]
-        for check in CHECKS[1:]:
-            if not plan.only or any(each.partition("/")[0] == check.name for each in plan.only):
-                results.append(_run_check(check, harness, usual, progress))
-        return Report(results, left=sorted((harness.listing.read() - before).elements()))
-
-
-def _run_check(
-    check: Check, harness: Harness, usual: UsualLife | None, progress: Progress
-) -> CheckResult:
-    """Its trials in order, up to the first that finds something."""
-    result = CheckResult(check.name, check.title, check.only_warns)
-
-    def skipped(reason: str) -> CheckResult:
-        result.trials_skipped.append(SkippedTrial(check.name, reason))
-        return result
-
-    if not usual:
-        return skipped("a plain deletion already fails")
-    if check.needs and not getattr(harness.plan, check.needs):
-        return skipped(f"it needs --{check.needs}")
-    if check.needs == "backend" and harness.relay and not harness.relay.used:
-        return skipped("the operator did not connect to $CHECK_BACKEND")
-    trials = {f"{check.name}/{name}".rstrip("/"): each for name, each in check.trials(usual)}
-    if not trials:
-        what = "change through $CHECK_BACKEND" if check.needs else "API write"
-        return skipped(f"the operator made no {what}")
-
-    began = time.monotonic()
-    chosen = _chosen(check, list(trials), harness.plan)
-    for number, name in enumerate(chosen, 1):
-        progress(name if len(chosen) == 1 else f"{name} ({number} of {len(chosen)})")
-        try:
-            with Trial(harness, usual) as trial:
-                trials[name](trial)
+            attempt(None)
             result.trials_passed.append(name)
         except Skip as skip:
-            result.trials_skipped.append(SkippedTrial(name, str(skip)))
+            applies = not isinstance(skip, Inapplicable)
+            result.trials_skipped.append(SkippedTrial(name, str(skip), applies))
         except Finding as finding:
-            result.finding = _explain(check, name, finding)
-            break
-    result.seconds = time.monotonic() - began
-    return result
+            self._progress(f"{name} again, to see whether '{finding.problem}' repeats")
+            repeated = _repeats(attempt, finding)
+            if repeated and not finding.only_warns and finding.problem in ("stuck", "unfinished"):
+                self._harness.history.proven.add(finding.problem)
+            agents = self._harness.traffic.user_agents.copy()
+            result.findings.append(explain(check, name, finding, repeated, agents))
+
+    def _learn(self, replay_of: Problem | None) -> None:
+        """The first life has writes and delays that happen only once. The second is the model."""
+        first = play(lifecycle.record, self._harness, UsualLife(), replay_of)
+        self._usual = play(lifecycle.record, self._harness, first, replay_of)
+
+    def _play(self, check: Check, scenario: Scenario, replay_of: Problem | None) -> None:
+        if self._wears_out or check.lives > 1:
+            self._harness.operator.kill()
+        for life in range(1, check.lives + 1):
+            try:
+                play(scenario, self._harness, self._usual, replay_of)
+            except Finding as finding:
+                if finding.problem == "duplicated" and not replay_of and self._miscounted():
+                    return self._play(check, scenario, None)
+                if check.lives > 1:
+                    finding.message = f"for object number {life}, {finding.message}"
+                raise
+        return None
+
+    def _miscounted(self) -> bool:
+        """What looks like a duplicate may be a last step so slow that the first lives missed it."""
+        counted = self._usual.resources
+        with suppress(Finding, Skip):
+            patiently = play(lifecycle.count_resources_patiently, self._harness, self._usual)
+            self._usual.resources = max(counted, patiently)
+        return self._usual.resources > counted
+
+    def _audit(self, result: CheckResult) -> None:
+        """Each trial was audited as it ended. This finds what has appeared since."""
+        deadline = time.monotonic() + self._plan.timeout / 2
+        while strays := self._left() - self._harness.history.accounted_for:
+            if time.monotonic() > deadline:
+                message = "the backend gained a resource after the trials had been judged"
+                finding = Finding("leaked", message, left=sorted(strays.elements()))
+                result.findings.append(explain(AUDIT, AUDIT.name, finding, None, []))
+                return
+            time.sleep(0.5)
+        result.trials_passed.append(AUDIT.name)
+
+    def _left(self) -> Counter[str]:
+        return self._harness.listing.read() - self._before
+
+
+def _repeats(attempt: Attempt, finding: Finding) -> bool:
+    try:
+        attempt(finding.problem)
+    except Skip:
+        return False
+    except Finding as again:
+        return again.problem == finding.problem
+    return False
 
 
 def _chosen(check: Check, names: list[str], plan: Plan) -> list[str]:
@@ -102,22 +197,3 @@ def _chosen(check: Check, names: list[str], plan: Plan) -> list[str]:
         if not any(covers(wanted, name) for name in names):
             raise CannotCheck(f"--only {wanted} names no trial; there are {', '.join(names)}")
     return [name for name in names if any(covers(wanted, name) for wanted in wishes)]
-
-
-def _explain(check: Check, trial: str, finding: Finding) -> Explanation:
-    advice = {**GENERAL_ADVICE, **check.advice}[finding.problem]
-    return Explanation(
-        trial=trial,
-        problem=finding.problem,
-        message=finding.message,
-        events=_without_repeats(finding.events)[-EVENTS_SHOWN:],
-        left=finding.left,
-        log=finding.log,
-        cause=advice.cause,
-        exercise=f"workshop/{advice.exercise}",
-    )
-
-
-def _without_repeats(events: list[str]) -> list[str]:
-    runs = ((event, len(list(same))) for event, same in itertools.groupby(events))
-    return [event if count == 1 else f"{event} ({count} times)" for event, count in runs]

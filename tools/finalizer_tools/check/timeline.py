@@ -7,16 +7,19 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from finalizer_tools.check.plan import Object
+from finalizer_tools.check.manifests import Object
 from finalizer_tools.check.proxy import Write
 
-Phase = Literal["create", "delete"]
+Phase = Literal["create", "update", "delete"]
 Moment = Literal["before-write", "after-write", "after-change"]
 
 MOST_WRITES_TO_A_PATH = 10
 # Events, questions about rights, and the heartbeats of leader election.
 _BACKGROUND = re.compile(
     r"\w+ .*/(events(/[^/]+)?|\w+reviews|\w*kopfpeerings/[^/]+)|(PUT|PATCH) .*/leases/[^/]+"
+)
+_OBJECT_PATH = re.compile(
+    r"(?P<api>/api/v1|/apis/[^/]+/[^/]+)(/namespaces/[^/]+)?/(?P<plural>[^/]+)(/[^/]+)?"
 )
 # Timestamps and resourceVersions: two writes that differ only in these are the same write.
 _VOLATILE = re.compile(rb'\d{4}-\d\d-\d\dT[\d:.]+|"\d+"')
@@ -66,6 +69,9 @@ class Timeline:
         self.creating_requests: list[Request] = []
         self.longest_gap = 0.0
         self.crashed = False
+        self.children: Counter[str] = Counter()
+        """How many objects the operator has created and not deleted, by their kind's path."""
+        self.missing_rights: set[str] = set()
 
         # What a trial may ask for.
         self.crash_at: Point | None = None
@@ -78,7 +84,6 @@ class Timeline:
         self._survivors: Counter[str] = Counter()
         self._last_activity = time.monotonic()
         self._finalizers: list[str] = []
-        self._made_at_last_answer: Counter[str] = Counter()
         self.begin("create")
 
     def begin(self, phase: Phase) -> None:
@@ -87,6 +92,7 @@ class Timeline:
             self._sent: set[Write] = set()
             self._stored: set[Write] = set()
             self._answered: list[int] = []
+            self.made_when_phase_began = self._made_at_last_answer = self.made
 
     def count(self, phase: Phase, moment: Moment) -> int:
         return sum(point[:2] == (phase, moment) for point in self.points)
@@ -147,7 +153,7 @@ class Timeline:
         return list(self.object["metadata"].get("finalizers", [])) if self.object else []
 
     def before_write(self, write: Write) -> None:
-        if _BACKGROUND.fullmatch(f"{write.method} {write.path}"):
+        if _is_background(write):
             return
         with self.lock:
             # An operator that polls may repeat a write for ever. That is not progress.
@@ -165,6 +171,7 @@ class Timeline:
 
     def after_write(self, write: Write, status: int) -> None:
         with self.lock:
+            self._count_child(write, status)
             if _without_volatile(write) not in self._sent - self._stored:
                 return
             if status >= 400:
@@ -176,6 +183,16 @@ class Timeline:
             self.touch()
             self.look_at_object()
             self._reach(Point(self.phase, "after-write", len(self._stored)), "before the answer")
+
+    def _count_child(self, write: Write, status: int) -> None:
+        found = _OBJECT_PATH.fullmatch(write.path)
+        if not found or found["plural"] in ("events", "leases") or _is_background(write):
+            return
+        kind = f"{found['api']}/{found['plural']}"
+        if status == 201:
+            self.children[kind] += 1
+        elif write.method == "DELETE" and status < 400:
+            self.children[kind] -= 1
 
     def delays(self, size: int) -> bool:
         if not self.delay:
@@ -220,6 +237,10 @@ class Timeline:
         self._kill_operator()
         self.note(f"the operator is killed {when}")
         self.crashed, self.hold_answers = True, False
+
+
+def _is_background(write: Write) -> bool:
+    return bool(_BACKGROUND.fullmatch(f"{write.method} {write.path}"))
 
 
 def _without_volatile(write: Write) -> Write:

@@ -7,90 +7,57 @@ needs more: something that is still wrong after a long wait.
 
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from types import TracebackType
-from typing import Self
 
+from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness
-from finalizer_tools.check.plan import CannotCheck, Object
-from finalizer_tools.check.timeline import Point, Request, Timeline
+from finalizer_tools.check.manifests import Object
+from finalizer_tools.check.outcomes import CannotCheck, Finding, Problem, Skip
+from finalizer_tools.check.timeline import Timeline
 from finalizer_tools.sandbox.api import ClusterError
 
 BRIEF = 0.3
 """Seconds of silence to wait once all that was expected has happened."""
-
-
-@dataclass
-class Finding(Exception):
-    """What a trial found wrong."""
-
-    problem: str
-    """One word, such as leaked or stuck."""
-    message: str
-    events: list[str] = field(default_factory=list)
-    left: list[str] = field(default_factory=list)
-    log: list[str] = field(default_factory=list)
-
-
-class Skip(Exception):
-    """The trial could not be carried out, for this reason."""
-
-
-@dataclass
-class UsualLife:
-    """What the operator does with the sample when nothing disturbs it."""
-
-    resources: int = 1
-    writes_to_create: int = 0
-    points: list[Point] = field(default_factory=list)
-    creating_requests: list[Request] = field(default_factory=list)
-    finalizers: list[str] = field(default_factory=list)
-    longest_gap: float = 0
-    recorded: bool = False
-    """False during the first life, when all of the above is still unknown."""
+LOG_LINES_SHOWN = 5
 
 
 class Trial:
-    """A context manager, which clears away its objects however the trial ends."""
+    """`stage.play` begins and ends it. A scenario acts it out with the methods here."""
 
-    def __init__(self, harness: Harness, usual: UsualLife) -> None:
-        self.harness, self.usual = harness, usual
+    timeline: Timeline
+
+    def __init__(self, harness: Harness, usual: UsualLife, replay_of: Problem | None) -> None:
+        self.harness, self.usual, self.replay_of = harness, usual, replay_of
         self.cluster, self.operator = harness.cluster, harness.operator
-        self.timeout = harness.plan.timeout
+        plan = harness.plan
+        self.timeout = plan.timeout
         self.name = f"check{secrets.token_hex(4)}"  # Valid in DNS, SQL and S3 alike.
-        variables = harness.variables | {"NAME": self.name}
-        self.sample, *self.companions = harness.plan.sample.objects(variables)
+        self.sample, *self.companions = plan.sample.objects(harness.variables, self.name)
+        self.parents = plan.parent.objects(harness.variables, self.name) if plan.parent else []
         metadata = self.sample["metadata"]
         if self.name not in metadata["name"]:
             metadata["name"] = self.name
         self.namespace: str = metadata.get("namespace") or self.name
-        for body in (self.sample, *self.companions):
+        for body in (self.sample, *self.companions, *self.parents):
             body["metadata"]["namespace"] = self.namespace
-        self._created: list[Object] = []
-
-    def __enter__(self) -> Self:
-        harness = self.harness
-        harness.start_operator()
+        self.created: list[Object] = []
+        self.parent_resources: Counter[str] = Counter()
+        self.parent_writes = 0
+        self.only_warns = False
+        """A scenario sets this from the moment at which what it finds is no more than a warning."""
+        self.end_is_judged = False
+        self.extra_grace = 0.0
         self._log_start = len(self.operator.log())
-        self.timeline = Timeline(
-            lambda: self.cluster.read(self.sample), harness.listing.read, self.operator.kill
-        )
-        harness.traffic.current = [self.name]
-        harness.traffic.timeline = self.timeline
-        return self
 
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        traffic = self.harness.traffic
-        try:
-            if error is None or isinstance(error, Finding | Skip):
-                self._clear_away(is_stuck=isinstance(error, Finding) and error.problem == "stuck")
-        finally:
-            traffic.timeline = None
-            traffic.earlier += traffic.current
+    def begin_timeline(self) -> None:
+        """Whatever the backend has by now is not the object's."""
+        traffic, listing = self.harness.traffic, self.harness.listing
+        self.timeline = traffic.timeline = Timeline(
+            lambda: self.cluster.read(self.sample),
+            lambda: traffic.without_earlier_trials(listing.read()),
+            self.operator.kill,
+        )
 
     # How long to wait. Each is a time without any write or change at the backend.
 
@@ -109,6 +76,17 @@ class Trial:
     def grace(self) -> float:
         """How long a resource may outlive its object."""
         return max(self.timeout / 9, 2 * self.pause)
+
+    def patience(self, problem: Problem) -> float:
+        """How long before something counts as stuck or unfinished.
+
+        The whole of --timeout is spent only once for each problem, so no flaw rests on a short
+        wait alone: the operator has by then been seen to have that problem.
+        """
+        history = self.harness.history
+        if problem != self.replay_of and problem not in history.proven:
+            return self.timeout
+        return min(2 * max(self.pause, history.slowest_release), self.timeout)
 
     def wait(self, condition: Callable[[], object], silence: float) -> bool:
         """Wait for the condition. False after `silence` seconds in which nothing happens."""
@@ -154,23 +132,23 @@ class Trial:
 
     def add(self, body: Object) -> Object:
         created = self.harness.apply(body)
-        self._created.append(created)
+        self.created.append(created)
         self.harness.traffic.current.append(created["metadata"]["uid"])
         return created
 
-    def wait_until_made(self) -> bool:
+    def wait_until_made(self, patience: float, silence: float = BRIEF) -> bool:
         """Wait until it has its resources and the operator rests, or has crashed as planned."""
         timeline, usual = self.timeline, self.usual
 
         def has_resources() -> bool:
             return timeline.made.total() >= usual.resources or not self.operator.started
 
-        if not self.wait(has_resources, self.timeout):
+        if not self.wait(has_resources, patience):
             return False
-        self.wait_for_usual_writes()
+        self.wait_for_usual_writes(silence)
         return True
 
-    def wait_for_usual_writes(self) -> None:
+    def wait_for_usual_writes(self, silence: float = BRIEF) -> None:
         """Or until the operator rests without having made them all."""
 
         def has_written() -> bool:
@@ -180,11 +158,11 @@ class Trial:
         while not self.wait(has_written, pause := self.pause):
             if self.pause <= pause:  # Otherwise the operator has just turned out to be slower.
                 return
-        self.rest(BRIEF)
+        self.rest(silence)
 
     def provision(self, finalizers: list[str] | None = None) -> None:
         self.create(finalizers)
-        if not self.wait_until_made():
+        if not self.wait_until_made(self.timeout):
             raise Skip(
                 "a new object did not get its resources. If the sample's spec names a resource,"
                 " use ${NAME} there, so that what an earlier trial left is not in the way"
@@ -194,6 +172,7 @@ class Trial:
         with self.timeline.lock:
             self.timeline.begin("delete")
             self.cluster.delete(self.sample)
+            self.timeline.touch()  # The silence until now was ours, and no pause of the operator's.
             self.timeline.note("the object is deleted")
 
     def kill_operator(self) -> None:
@@ -208,24 +187,43 @@ class Trial:
 
     # Judgement.
 
-    def require_clean_end(self, silence: float = BRIEF, extra_grace: float = 0) -> None:
+    def require_made(self, silence: float = BRIEF) -> None:
+        if not self.wait_until_made(patience := self.patience("unfinished"), silence):
+            has = f"{self.timeline.made.total()} of its {self.usual.resources} resources"
+            raise self.finding("unfinished", f"the object has {has} after {patience:.0f} s")
+
+    def require_clean_end(self, silence: float = BRIEF) -> None:
         """The deleted object must go, and so must all that was made for it."""
-        timeline = self.timeline
-        if not self.wait(lambda: not timeline.object, self.timeout + extra_grace):
-            held_by = ", ".join(timeline.finalizers)
-            raise self.finding(
-                "stuck", f"the object is still held by {held_by} after {self.timeout:g} s"
-            )
+        timeline, history, began = self.timeline, self.harness.history, time.monotonic()
+        self.end_is_judged = True
+        patience = self.patience("stuck") + self.extra_grace
+        if not self.wait(lambda: not timeline.object, patience):
+            held = f"the object is still held by {', '.join(timeline.finalizers)}"
+            raise self.finding("stuck", f"{held} after {patience:.0f} s")
+        history.slowest_release = max(history.slowest_release, time.monotonic() - began)
         self.rest(silence)
-        if not self.wait(lambda: not timeline.made, self.grace + extra_grace):
+        # An object that the operator does not usually create may be its note to clean up later.
+        left_a_note = self.usual.recorded and timeline.children - self.usual.children
+        grace = max(self.grace, self.patience("leaked")) if left_a_note else self.grace
+        if not self.wait(lambda: not timeline.made, grace + self.extra_grace):
             raise self.finding(
                 "leaked", "the object is gone, and the backend still has its resource"
             )
 
-    def finding(self, problem: str, message: str) -> Finding:
-        with self.timeline.lock:
-            events, left = list(self.timeline.events), sorted(self.timeline.made.elements())
-        return Finding(problem, message, events, left, self.operator.log()[self._log_start :][-5:])
+    def finding(self, problem: Problem, message: str) -> Finding:
+        timeline, log = self.timeline, self.operator.log()[self._log_start :]
+        # A stack trace or routine lines may follow the error.
+        errors = [line for line in log if "error" in line.lower()]
+        with timeline.lock:
+            return Finding(
+                problem,
+                message,
+                only_warns=self.only_warns,
+                events=list(timeline.events),
+                left=sorted(timeline.made.elements()),
+                log=list(dict.fromkeys(errors or log))[-LOG_LINES_SHOWN:],
+                missing_rights=sorted(timeline.missing_rights.copy()),
+            )
 
     def _restart_if_it_exited(self) -> None:
         """As the kubelet would. An operator may well exit when its backend is unreachable."""
@@ -238,21 +236,6 @@ class Trial:
         self.operator.start()
         if (event := f"the operator exits with status {status}") not in self.timeline.events:
             self.timeline.note(event)
-
-    def _clear_away(self, is_stuck: bool) -> None:
-        """Let the operator clean up if it will, and then leave it nothing to work on."""
-        timeline = self.timeline
-        timeline.crash_at = timeline.delay = timeline.intercept = None
-        timeline.hold_answers = False
-        if not self.operator.started:
-            self.start_operator()
-        for body in reversed(self._created):
-            self.cluster.delete(body)
-            if self.cluster.read(body) and not is_stuck:
-                timeline.touch()
-                is_stuck = not self.wait_gone(body, self.timeout)
-            with suppress(ClusterError):  # It has usually gone.
-                self.cluster.patch(body, {"metadata": {"finalizers": None}})
 
 
 Scenario = Callable[[Trial], None]

@@ -16,8 +16,12 @@ def check_operator(
     apply: Sequence[str | Path] = (),
     backend: str | None = None,
     foreign: str | Callable[[str], object] | None = None,
+    update: str | Path | None = None,
+    parent: str | Path | None = None,
+    service_account: str | None = None,
     only: Sequence[str] = (),
     timeout: float = 90,
+    keep_going: bool = False,
     strict: bool = False,
 ) -> dict[str, Any]:
     """Test an operator from outside, in a sandbox of its own. The arguments are the command's.
@@ -30,7 +34,20 @@ def check_operator(
     for name, value in {"command": command, "apply": apply, "only": only}.items():
         if isinstance(value, str | Path):
             raise TypeError(f"{name} must be a list, not {value!r}")
-    plan = Plan.parse(command, sample, exists, apply, backend, only, timeout, foreign=foreign)
+    plan = Plan.parse(
+        command,
+        sample,
+        exists,
+        apply,
+        backend,
+        only,
+        timeout,
+        foreign=foreign,
+        update=update,
+        parent=parent,
+        service_account=service_account,
+        keep_going=keep_going,
+    )
     report = run(plan, print)
     if report.fails(strict):
         raise AssertionError(f"the operator failed the check:\n{report.as_text()}")

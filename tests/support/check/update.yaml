@@ -1,0 +1,2 @@
+spec:
+  bucket: ${NAME}-renamed
