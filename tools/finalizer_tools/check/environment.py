@@ -10,6 +10,7 @@ from finalizer_tools.sandbox.core import Sandbox
 _OTHER_CLUSTER = (
     "KUBERNETES_SERVICE_HOST",
     "KUBERNETES_SERVICE_PORT",
+    "KUBERNETES_PORT",
     "KUBERNETES_MASTER",
     "KUBE_CONFIG_PATH",
     "KUBE_CONFIG_PATHS",
