@@ -30,6 +30,7 @@ from finalizers.kube.models import Model
 from finalizers.owner import Owner
 from finalizers.patches import add_finalizer, has_finalizer, remove_finalizer
 from finalizers.shapes.cloud import CloudResource
+from finalizers.shapes.named import NamedResource
 from finalizers.shapes.unowned import Unowned
 from finalizers.steps import Blocked, Group, Step, Unreachable, Wait, ensure_leading
 
@@ -57,6 +58,7 @@ __all__ = [
     "ManagedSpec",
     "ManagedStatus",
     "Model",
+    "NamedResource",
     "ObjectName",
     "Observed",
     "Ours",

@@ -53,6 +53,8 @@ class Context(ABC, Generic[T, B, S]):
     """Whether another program looked after this object, and no pass has wholly succeeded since."""
     backend_name: str
     """Empty if the kind has no backends."""
+    backend_location: Body
+    """The backend's immutable fields. One that is made again under its name may have others."""
     memo: dict[Any, Any] = field(default_factory=dict)
     """For a step to hand what it has read to a later one. It lasts for this one pass."""
     _api_uid: str = ""
@@ -151,6 +153,9 @@ class Sweep(Generic[B, S]):
     settings: S
     backend: B
     backend_name: str
+    backend_location: Body
+    kind: str
+    """The controller's, as in `Owner.kind`."""
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,8 @@ class Sweeps:
 
         async def collect() -> None:
             assert controller.sweep
-            given = Sweep(self._backends.client, self._settings, backend.client(), name)
+            client, location = self._backends.client, backend.place.location
+            given = Sweep(client, self._settings, backend.client(), name, location, kind)
             async for found in controller.sweep(given):
                 ours = (found.owner.cluster, found.owner.kind) == (self._cluster_id, kind)
                 if ours and controller.backend_in(found.spec.to_body()) in ("", name):

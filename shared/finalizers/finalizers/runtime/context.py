@@ -209,6 +209,7 @@ async def _context(
     kind: KindState, body: Body, obj: Managed, invalid: Blocked | None, owner: Owner, backend: str
 ) -> PassContext:
     name, status = Name(owner.namespace, owner.name), obj.status
+    handle = await kind.backends.get(backend)
     ctx = PassContext(
         object=obj,
         client=kind.client,
@@ -217,12 +218,13 @@ async def _context(
         late_calls_pending=False,
         inherited=Fact.INHERITED.of(status) is not None,
         backend_name=backend,
+        backend_location=handle.place.location,
         _api_uid=kind.controller.kind.shape.api_uid(body),
         kind=kind,
         name=name,
         body=body,
         invalid=invalid,
-        handle=await kind.backends.get(backend),
+        handle=handle,
         memory=kind.memories.of(name, owner.uid),
         claim_is_stored=bool(Fact.ADOPTING.of(status) or Fact.IMPORTING.of(status)),
     )
