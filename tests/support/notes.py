@@ -110,6 +110,53 @@ class NamedNote(f.External):
         (folder() / ctx.owner.name).unlink()
 
 
+class Claim(NamedNote):
+    """The mark as a resource of its own, in a file beside the note."""
+
+    kind = "claim"
+
+    async def observe(self, ctx):
+        file = folder() / f"{ctx.owner.name}.claim"
+        return f.Observed(f.Owner.parse(file.read_text())) if file.exists() else None
+
+    async def create(self, ctx, mark):
+        (folder() / f"{ctx.owner.name}.claim").write_text(str(mark))
+
+    async def delete(self, ctx, ours):
+        (folder() / f"{ctx.owner.name}.claim").unlink()
+
+
+class ClaimedNote(NamedNote):
+    """Takes the claim's mark for its own, even if it was there before the claim."""
+
+    async def observe(self, ctx):
+        if not (folder() / ctx.owner.name).exists():
+            return None
+        return await Claim().observe(ctx) or f.Observed(None)
+
+
+class ReceiptedNote(f.NamedResource):
+    kind = "note"
+
+    def name(self, ctx):
+        return ctx.owner.name
+
+    async def get(self, backend, name):
+        return (folder() / name).read_text() if (folder() / name).exists() else None
+
+    async def request(self, ctx, token):
+        (folder() / ctx.owner.name).write_text(token)
+
+    def has_token(self, state, token):
+        return state == token
+
+    async def destroy(self, ctx, state):
+        (folder() / ctx.owner.name).unlink()
+
+    def command(self, backend, name):
+        return f"rm {name}"
+
+
 class StubbornNote(NamedNote):
     async def delete(self, ctx, ours):
         """Reports success and removes nothing."""

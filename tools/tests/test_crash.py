@@ -8,7 +8,7 @@ from finalizer_tools.testing import crash_test
 from finalizers import Found, Owner, ensure, remove
 from support import notes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:the crash test could not put")]
 
 
 @pytest.fixture
@@ -49,7 +49,8 @@ def test_a_correct_controller_is_crashed_around_every_step_and_write(judge, tmp_
         for side in ("before", "after")
     ]
 
-    assert sorted(judge(notes.correct)) == sorted(expected)
+    with pytest.warns(UserWarning, match="could not put an unmarked resource in the way"):
+        assert sorted(judge(notes.correct)) == sorted(expected)
     assert [file.name for file in tmp_path.iterdir()] == ["foreign"]
 
 
@@ -115,6 +116,30 @@ def test_cleanup_that_does_not_check_the_mark_is_caught(judge, cluster, tmp_path
     assert [
         each for each in cluster.leftovers() if each["owner"]["kind"] == "Note.crash.test"
     ] == []
+
+
+@pytest.fixture
+def unmarked(tmp_path):
+    return {"sample": lambda name: {"spec": {}}, "foreign": lambda name: (tmp_path / name).touch()}
+
+
+def test_a_mark_that_is_kept_apart_from_its_resource_is_caught(judge, unmarked):
+    claim, note = notes.Claim(), notes.ClaimedNote()
+    found = verdict(judge, [ensure(claim), ensure(note)], [remove(note), remove(claim)], **unmarked)
+    assert found.startswith("with an unmarked resource in the way: the object is Ready on what it")
+
+
+@pytest.mark.parametrize(
+    ("answer", "flaw"),
+    [
+        (True, "then an unmarked resource in the way, then a restart: the object is Ready on"),
+        (None, "CreateUnconfirmed"),
+    ],
+)
+def test_a_named_resource_that_cannot_tell_whose_it_is_is_caught(judge, unmarked, answer, flaw):
+    note = notes.ReceiptedNote()
+    note.has_token = lambda state, token: answer
+    assert flaw in verdict(judge, [ensure(note)], [remove(note)], **unmarked)
 
 
 def test_remove_does_not_take_a_backends_word_that_a_resource_has_gone(judge):

@@ -35,7 +35,11 @@ def test_a_database_survives_any_crash(sandbox, postgres):
                UNION SELECT 'database ' || datname FROM pg_database"""
 
     tried = crash_test(
-        sandbox, databases, {"spec": {"name": "crash_test"}}, lambda: postgres.execute(query)
+        sandbox,
+        databases,
+        lambda name: {"spec": {"name": name}},
+        lambda: postgres.execute(query),
+        foreign=lambda name: postgres.execute(f'CREATE ROLE "{name}"'),
     )
 
     assert_covers(tried, "the write POST secrets", "the step drop-database")
@@ -59,7 +63,10 @@ def test_a_wormhole_survives_any_crash(sandbox, cluster, dns, request):
         objects += cluster.list("Service", guest)
         return [*dns.records(), *(each["metadata"]["name"] for each in objects)]
 
-    tried = crash_test(sandbox, wormholes, sample, exists)
+    def foreign(name):
+        dns.add(name, "A", "192.0.2.1")
+
+    tried = crash_test(sandbox, wormholes, sample, exists, foreign=foreign)
 
     assert_covers(tried, "the write POST leases", "the write DELETE leases", "the step close-exits")
 

@@ -14,6 +14,7 @@ from finalizer_tools.sandbox import environment, operators
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.testing.crash_life import Flaw, Life, LifeBesideForeignResources, Setup
 from finalizer_tools.testing.crash_operator import Operator, Point
+from finalizer_tools.testing.crash_unmarked import LifeBesideUnmarkedResource
 from finalizers import Body, Client, Controller, Unowned, manifests
 from finalizers.api.children import overlay
 from finalizers.api.controller import qualified_kind, served_as
@@ -22,6 +23,10 @@ from finalizers.shapes.companion import ANNOTATIONS
 
 _TRIES_TO_REACH = 3
 _LIVES_AT_ONCE = 8
+_UNTRIED = (
+    "the crash test could not put an unmarked resource in the way, so it cannot tell whether the "
+    "operator would destroy one: pass `foreign`"
+)
 
 
 def crash_test(
@@ -30,6 +35,7 @@ def crash_test(
     sample: Body | Callable[[str], Body],
     exists: Callable[[], Iterable[Any]],
     *,
+    foreign: Callable[[str], object] | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float = 60,
 ) -> list[str]:
@@ -41,12 +47,19 @@ def crash_test(
     the same way every time. `env` is the operator's environment, as in `sandbox.add_operator`.
     `timeout` is how many seconds one object's steps may ask to wait.
 
+    `foreign` takes such a name, and makes by hand, with no mark, what that object wants. The test
+    puts that in the way, also while the operator is down. Without it, the test warns.
+
     Raises AssertionError, naming the point, if anything leaks, sticks or is made twice, or if
     something that was there before goes. A last object meets the resources of an earlier one of
     its name, and its cleanup must leave them alone; the sweep must find them. Returns the crashes
     that it tried.
     """
     __tracebackhide__ = True
+    if foreign and not callable(sample):
+        raise TypeError("with `foreign`, `sample` must be a function from a name to a manifest")
+    if foreign is None:
+        warnings.warn(_UNTRIED, stacklevel=2)
     namespace = sandbox.cluster.new_namespace()
 
     def manifest() -> Body:
@@ -73,7 +86,7 @@ def crash_test(
             await _load_backend(controller, start(None), sandbox, manifest())
             with_fields = partial(_with_fields, controller)
             setup = Setup(sandbox.cluster, start, exists, with_fields, timeout, callable(sample))
-            return await _Trial(setup, manifest).run()
+            return await _Trial(setup, manifest).run(foreign)
 
     with _alone(sandbox, controller), environment.isolated(env), capture_logs():
         try:
@@ -92,18 +105,27 @@ class _Trial:
         self._tried: list[str] = []
         self._room = asyncio.Semaphore(_LIVES_AT_ONCE)
 
-    async def run(self) -> list[str]:
+    async def run(self, foreign: Callable[[str], object] | None) -> list[str]:
         await self._live(rehearsal := Life(self._setup))
         async with asyncio.TaskGroup() as lives:
             for point in rehearsal.points:
                 lives.create_task(self._crash_at(point, recovers=False))
                 if point.mode == "provisioning":
                     lives.create_task(self._crash_at(point, recovers=True))
-        if not self._flaws:
-            await self._live(LifeBesideForeignResources(self._setup))
+        await self._live(LifeBesideForeignResources(self._setup))
+        if foreign:
+            await self._beside_unmarked(foreign, rehearsal.points)
         if self._flaws:
             raise Flaw(self._flaws[0])
         return self._tried
+
+    async def _beside_unmarked(self, foreign: Callable[[str], object], points: list[Point]) -> None:
+        """With no crash, and then after each crash that comes before anything has been made."""
+        for point in [None, *(each for each in points if each.mode == "provisioning")]:
+            await self._live(life := LifeBesideUnmarkedResource(self._setup, foreign, point))
+            if not life.met_it:
+                return
+            self._tried.append(str(life))
 
     async def _crash_at(self, point: Point, recovers: bool) -> None:
         for _ in range(_TRIES_TO_REACH):  # A step's path can depend on the time.

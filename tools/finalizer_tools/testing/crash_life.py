@@ -81,7 +81,7 @@ class Life:
             cluster.delete(self._body)
             await self._run("cleanup", restart=True)
             if left := self._look():
-                raise Flaw(f"leaked: {_some(left)}")
+                raise Flaw(f"leaked: {some(left)}")
         finally:
             await self._discard()
 
@@ -125,6 +125,9 @@ class Life:
             waited += max(delay, 0.05)
             await self._pause(delay, share=self._setup.overlap and mode == "cleanup")
 
+    async def _is_ready(self) -> bool:
+        return bool(_ready(await self._operator.view(self._body) or {})["status"] == "True")
+
     async def _pause(self, seconds: float, share: bool) -> None:
         if not share:
             await asyncio.sleep(seconds)
@@ -143,14 +146,14 @@ class Life:
                 raise Flaw("`exists` lists nothing new for a Ready object, so no leak could show")
             self._setup.usual_count = made.total()
         elif made.total() != usual:
-            raise Flaw(f"Ready with {made.total()} things in place of {usual}: {_some(made)}")
+            raise Flaw(f"Ready with {made.total()} things in place of {usual}: {some(made)}")
 
     def _look(self) -> Counter[str]:
         """What this life has made that still exists."""
         listed, new = self._setup.look()
         if lost := self._setup.foreign - listed:
             self._setup.foreign -= lost
-            raise Flaw(f"destroyed what was there before: {_some(lost)}")
+            raise Flaw(f"destroyed what was there before: {some(lost)}")
         self._made = (self._made + new) & (listed - self._setup.foreign)
         return self._made
 
@@ -178,7 +181,7 @@ class LifeBesideForeignResources(Life):
             cluster.delete(self._body)
             await self._run("cleanup", restart=True)
             if lost := foreign - self._setup.look()[0]:
-                raise Flaw(f"the cleanup does not check the mark, and destroyed {_some(lost)}")
+                raise Flaw(f"the cleanup does not check the mark, and destroyed {some(lost)}")
         finally:
             await self._discard()
             await self._reap(earlier)
@@ -229,6 +232,6 @@ def _ready(body: Body) -> Body:
     return next((each for each in conditions if each["type"] == "Ready"), unseen)
 
 
-def _some(things: Counter[str]) -> str:
+def some(things: Counter[str]) -> str:
     names = sorted(things.elements())
     return ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
