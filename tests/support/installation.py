@@ -10,11 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import boto3
 import psycopg
-from botocore.config import Config
 
-from finalizer_tools.sandbox.dns_client import Zone
 from finalizer_tools.testing import Cluster
 
 VARIABLES = (
@@ -30,7 +27,7 @@ class Installation:
     s3: Any
     connect: Callable[..., psycopg.Connection]
     """Opens a connection to PostgreSQL: the superuser's, unless the options say otherwise."""
-    dns: Zone
+    dns: Any
 
     @classmethod
     def of(cls, sandbox):
@@ -40,6 +37,12 @@ class Installation:
     @classmethod
     def deployed(cls, context):
         """The backends are found by the variables that `finalizers sandbox env` would print."""
+        # Imported here, because a copy of Database takes this file along and lacks these.
+        import boto3
+        from botocore.config import Config
+
+        from finalizer_tools.sandbox.dns_client import Zone
+
         env = os.environ
         if missing := [name for name in VARIABLES if not env.get(name)]:
             raise LookupError(f"--context needs {', '.join(missing)}; `make e2e-cluster` sets them")

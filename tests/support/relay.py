@@ -96,7 +96,13 @@ class Relay:
 
     def refuse(self):
         """Refuse new connections until `listen`, as a server does that is down."""
-        self._loop.call_soon_threadsafe(self._server.close)
+
+        async def stop_listening():
+            self._server.close()
+
+        stopped = asyncio.run_coroutine_threadsafe(stop_listening(), self._loop)
+        if threading.current_thread() is not self._thread:
+            stopped.result()
 
     def close(self):
         self.refuse()

@@ -90,7 +90,7 @@ def test_every_make_target_in_the_docs_is_in_make_help():
     named = set(re.findall(r"(?m)(?:`|^|\$ )make ([a-z][-a-z0-9]+)", text))
     assert {"demo", "test"} <= named
     generated = (ROOT / "tools/finalizer_tools/scaffold/templates/Makefile.in").read_text()
-    named -= set(re.findall(r"(?m)^(check):", generated))  # The tutorial's project has this one.
+    named -= set(re.findall(r"(?m)^(check|upgrade):", generated))  # A new project has these.
     assert named - set(re.findall(r"make (\S+)", listed)) == set()
 
 

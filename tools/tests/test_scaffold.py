@@ -15,12 +15,14 @@ from typer.testing import CliRunner
 
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox import programs
-from finalizer_tools.scaffold import commands, names, project, suite
+from finalizer_tools.scaffold import commands, names, project, suite, upgrade
+from finalizer_tools.testing import check_flags
 
 ROOT = Path(__file__).parents[2]
 # Awkward on purpose: the longest kind, kinds that the code uses as names, and odd plurals.
 KINDS = {
     "smallest": "L" + "o" * 39,
+    "service": "Account",
     "backup": "Bucket",
     "database": "Postgres",
     "wormhole": "Proxy",
@@ -56,7 +58,7 @@ def projects(tmp_path_factory):
     folder = tmp_path_factory.mktemp("projects")
     with chdir(folder):
         for origin, kind in KINDS.items():
-            more = ["--from", origin.title()] if origin in COPIES else []
+            more = [] if origin == "smallest" else ["--from", origin.title()]
             new(f"acme-{kind[:5].lower()}", kind, "acme.test", *more)
     return {origin: folder / f"acme-{kind[:5].lower()}" for origin, kind in KINDS.items()}
 
@@ -123,9 +125,10 @@ def test_a_failure_halfway_leaves_nothing(here, monkeypatch):
     assert not list(here.iterdir())
 
 
-def test_the_smallest_operator_is_under_100_lines_even_with_the_longest_kind(projects):
-    sources = projects["smallest"].glob("*_operator/*.py")
-    assert 50 < sum(len(path.read_text().splitlines()) for path in sources) < 100
+@pytest.mark.parametrize(("origin", "most"), [("smallest", 99), ("service", 300)])
+def test_a_template_is_small(projects, origin, most):
+    sources = projects[origin].glob("*_operator/**/*.py")
+    assert most / 2 < sum(len(path.read_text().splitlines()) for path in sources) <= most
 
 
 @pytest.mark.parametrize("origin", KINDS)
@@ -140,7 +143,7 @@ def test_a_project_passes_its_own_lint_and_helms(projects, origin, tmp_path):
 @pytest.mark.parametrize("origin", KINDS)
 def test_nothing_is_left_unfilled_and_every_link_leads_somewhere(projects, origin):
     for path in filter(Path.is_file, projects[origin].rglob("*")):
-        if ".ruff_cache" not in path.parts:
+        if not {".ruff_cache", "samples"} & {*path.parts}:
             assert not re.search(r"<<\w+>>", path.read_text()), path
     for page in projects[origin].glob("*.md"):
         text = page.read_text()
@@ -184,12 +187,50 @@ def test_a_copy_has_every_module_and_none_of_the_old_names(projects, origin):
     assert ours["spec"] != theirs["spec"]
 
 
+@pytest.mark.parametrize("origin", COPIES)
+def test_a_copy_claims_nothing_of_its_backend_that_is_less_safe_than_the_default(projects, origin):
+    [package] = projects[origin].glob("*_operator")
+    controller = project._load(projects[origin], package.name)
+    assert controller.late_call_window >= 60
+    assert controller.late_calls_harm_successors and controller.keeps_data
+
+
+def test_make_check_passes_flags_on_and_refuses_what_it_cannot_use():
+    assert check_flags("") == {}
+    assert check_flags("--only 'a b' --only=c --timeout 5") == {"only": ["a b", "c"], "timeout": 5}
+    for flags, cause in [("--onyl a", "--onyl"), ("--sample a", "cannot set the sample")]:
+        with pytest.raises(Failure, match=cause):
+            check_flags(flags)
+
+
+def test_an_upgrade_renews_what_is_the_suites_and_keeps_what_is_the_authors(projects, tmp_path):
+    mine = shutil.copytree(projects["service"], tmp_path / "mine")
+    fresh = (mine / "constraints.txt").read_text()
+    own = "# Ours.\nvalkey==6.1.0\n"
+    (mine / "constraints.txt").write_text(
+        f"# The versions that finalizer-suite was tested with.\r\nPrometheus.Client==0.1\r\n{own}"
+    )
+    (stale := mine / "charts/operator-library/templates/_removed.tpl").touch()
+
+    steps = upgrade.upgrade(mine, "git+https://git.acme.test/suite@abc")
+
+    assert steps.startswith("To upgrade to 0.2.0:")
+    assert "###" not in steps
+    assert (mine / "constraints.txt").read_text() == fresh + own
+    assert (mine / "pyproject.toml").read_text().count(
+        '@ git+https://git.acme.test/suite@abc"'
+    ) == 2
+    assert not stale.exists() and (stale.parent / "_all.tpl").exists()
+    assert "no steps" in upgrade.upgrade(mine, "git+https://git.acme.test/suite@def")
+    assert (mine / "constraints.txt").read_text() == fresh + own
+
+
 def test_the_suite_is_never_required_by_its_bare_name(projects):
     table = tomllib.loads((projects["database"] / "pyproject.toml").read_text())["project"]
     runtime, library = table["dependencies"]
     assert runtime == f"finalizer-suite @ {suite.pin().url}"
     assert library.startswith("psycopg")
-    assert f"finalizer-suite[all] @ {suite.pin().url}" in table["optional-dependencies"]["dev"]
+    assert f"finalizer-suite[testing] @ {suite.pin().url}" in table["optional-dependencies"]["dev"]
     with pytest.raises(Failure, match="installed by name"):
         suite.pin_of({})
 

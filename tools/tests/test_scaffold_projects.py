@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
@@ -18,24 +19,10 @@ import yaml
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 ROOT = Path(__file__).parents[2]
+TUTORIAL = ROOT / "docs/writing-an-operator.md"
+LIBRARIES = {"backup": "boto3", "database": "psycopg", "wormhole": "dns"}
 UNSET = ("PYTHON", "PYTEST_", "MAKE", "MFLAGS", "FINALIZERS_SANDBOX")
 ENV = {name: value for name, value in os.environ.items() if not name.startswith(UNSET)}
-
-# test_crash_operators.py crashes the same steps. This tries what else a copy's crash test needs.
-OWN_FIELDS = """
-
-def test_own_fields(sandbox, cluster, operator, example, own_fields, exists):
-    sandbox.start(operator)
-    before, made = set(exists()), []
-    for name in ("one", "two"):
-        meta, spec = example["metadata"] | {"name": name}, example["spec"] | own_fields(name)
-        made.append(cluster.wait_ready(cluster.create(example | {"metadata": meta, "spec": spec})))
-    assert set(exists()) > before
-    for each in made:
-        cluster.delete(each)
-        cluster.wait_gone(each)
-    assert set(exists()) == before
-"""
 
 
 def shell(script, cwd, **env):
@@ -73,61 +60,106 @@ def wheel(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def notes(tmp_path_factory, wheel):
-    """The smallest project, with the environment that it builds for itself. The rest share it."""
+def tool(tmp_path_factory, wheel):
+    """A PATH with the `finalizers` command of that wheel."""
+    return install(wheel, tmp_path_factory.mktemp("tool"))
+
+
+@pytest.fixture(scope="module")
+def teams(tmp_path_factory, tool):
+    """The tutorial's project, with the environment that it builds for itself. Others share it."""
     home = tmp_path_factory.mktemp("home")
-    path = install(wheel, home / "tool")
-    run("finalizers new notes --kind Note --group notes.acme.test", home, PATH=path)
-    run(f"make install PYTHON='{sys.executable}'", home / "notes", PIP_COMPILE="false")
-    return home / "notes"
+    env = {"PATH": tool, "PIP_COMPILE": "false", "MAKEFLAGS": f"PYTHON={sys.executable}"}
+    assert "7 passed" in run(blocks(TUTORIAL)[0], home, **env)
+    return home / "teams"
 
 
-@pytest.fixture
-def shared(notes):
-    return {"PATH": f"{notes}/.venv/bin:{ENV['PATH']}", "MAKEFLAGS": f"VENV={notes}/.venv"}
+def blocks(page):
+    return re.findall(r"(?ms)^```\w+\n(.*?)^```", page.read_text())
 
 
-def test_the_smallest_project_works_as_its_readme_says(notes, wheel, tmp_path):
+def try_it(project, venv, tmp_path):
+    """Run that section of the project's README."""
+    script = blocks(project / "README.md")[1].replace(".venv", str(venv))
+    script = script.replace("8471", str(port := free_port()))
+    for example in project.glob("examples/*"):
+        example.write_text(example.read_text().replace("8471", str(port)))
+    stop = f"trap 'jobs -p | xargs -r kill || true; {venv}/bin/finalizers sandbox down' EXIT\n"
+    return run(stop + script, project, FINALIZERS_SANDBOX=str(tmp_path / "sandbox"))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def test_the_tutorial_works_as_written(teams, tmp_path):
+    _start, quoted, breaking, expected = blocks(TUTORIAL)
+    path, _, code = quoted.removeprefix("# ").partition("\n")
+    assert code in (teams / path).read_text()
+
+    skip = shutil.ignore_patterns(".venv")
+    copy = shutil.copytree(teams, tmp_path / "teams", ignore=skip)
+    broken = shell(breaking, copy, MAKEFLAGS=f"VENV={teams}/.venv")
+    assert broken.returncode
+    assert expected.strip() in broken.stdout
+
+
+def test_a_project_has_the_pinned_suite_and_no_backend_library(teams, wheel):
     digest = hashlib.sha256(wheel.read_bytes()).hexdigest()
-    assert requirement(notes) == f"finalizer-suite @ {wheel.as_uri()}#sha256={digest}"
-    test, try_it, _deploy = re.findall(r"(?ms)^```sh\n(.*?)^```", (notes / "README.md").read_text())
-    assert "3 passed" in run(test, notes)
-
-    stop = "trap 'jobs -p | xargs -r kill || true; .venv/bin/finalizers sandbox down' EXIT\n"
-    output = run(stop + try_it, notes, FINALIZERS_SANDBOX=str(tmp_path / "sandbox"))
-    assert f'removed="directory {notes}/data/demo"' in output
-    assert not list((notes / "data").iterdir())
+    assert requirement(teams) == f"finalizer-suite @ {wheel.as_uri()}#sha256={digest}"
+    assert run(".venv/bin/finalizers --version", teams).strip() == wheel.name.split("-")[1]
+    [packages] = teams.glob(".venv/lib/*/site-packages")
+    assert [name for name in LIBRARIES.values() if (packages / name).exists()] == []
 
 
-def test_make_image_gathers_what_the_dockerfile_copies(notes):
-    assert "localhost/note-operator:0.1.0 ." in run("make --silent image BUILD=echo", notes)
-    for line in re.findall(r"(?m)^COPY (.*) \./$", (notes / "Dockerfile").read_text()):
-        assert all(len(list(notes.glob(source))) == 1 for source in line.split())
-    with zipfile.ZipFile(next(notes.glob("build/notes_operator-*.whl"))) as built:
-        assert "notes_operator/steps.py" in built.namelist()
+def test_the_service_project_works_as_its_readme_says(teams, tmp_path):
+    assert 'removed="account billing"' in try_it(teams, teams / ".venv", tmp_path)
+    assert "foreign" in run("make check FLAGS='--only foreign'", teams)
+
+
+def test_the_smallest_project_passes_its_tests(teams, tool, tmp_path):
+    run("finalizers new notes --kind Note --group notes.acme.test", tmp_path, PATH=tool)
+    assert "3 passed" in run(f"make test VENV={teams}/.venv", tmp_path / "notes")
+
+
+def test_make_image_gathers_what_the_dockerfile_copies(teams):
+    assert "localhost/team-operator:0.1.0 ." in run("make --silent image BUILD=echo", teams)
+    for line in re.findall(r"(?m)^COPY (.*) \./$", (teams / "Dockerfile").read_text()):
+        assert all(len(list(teams.glob(source))) == 1 for source in line.split())
+    with zipfile.ZipFile(next(teams.glob("build/teams_operator-*.whl"))) as built:
+        assert "teams_operator/backend/client.py" in built.namelist()
+
+
+def test_make_upgrade_installs_another_build_of_the_same_release(teams, wheel, tmp_path):
+    """It goes back afterwards, since other tests share the project."""
+    other = Path(shutil.copy(wheel, tmp_path))
+    with zipfile.ZipFile(other, "a") as archive:
+        archive.writestr("finalizers/later.py", "")
+    for suite, is_later in [(other, True), (wheel, False)]:
+        run(f"make upgrade SUITE='{suite}'", teams, PIP_COMPILE="false")
+        assert suite.as_uri() in requirement(teams)
+        assert any(teams.glob(".venv/lib/*/site-packages/finalizers/later.py")) == is_later
 
 
 @pytest.mark.parametrize(
-    ("origin", "kind"), [("backup", "Bucket"), ("database", "Store"), ("wormhole", "Proxy")]
+    ("origin", "options", "some"),
+    [
+        ("backup", "--kind Bucket", "test_location"),
+        ("database", "--kind Store --no-extras", "test_objects"),
+        ("wormhole", "--kind Proxy", "test_lifecycle"),
+    ],
 )
-def test_a_copy_passes_its_tests(shared, tmp_path, origin, kind):
-    run(f"finalizers new mine --kind {kind} --group acme.test --from {origin}", tmp_path, **shared)
-    with (tmp_path / "mine/tests/test_operator.py").open("a") as tests:
-        tests.write(OWN_FIELDS)
-    assert "3 passed" in run("make test K='not crash'", tmp_path / "mine", **shared)
-
-
-def test_the_tutorial_works_as_written(shared, tmp_path):
-    page = (ROOT / "docs/writing-an-operator.md").read_text()
-    start, *files, test, breaking, expected = re.findall(r"(?ms)^```\w+\n(.*?)^```", page)
-    project = Path(run(f"{start}pwd", tmp_path, **shared).splitlines()[-1])
-    for text in files:
-        (project / text.splitlines()[0].removeprefix("# ")).write_text(text)
-    assert "3 passed" in run(f"{test}make lint", project, **shared)
-
-    broken = shell(breaking, project, **shared)
-    assert broken.returncode
-    assert expected.strip() in broken.stdout
+def test_a_copy_passes_its_tests_with_no_other_operators_library(
+    tool, tmp_path, origin, options, some
+):
+    """All are imported and some are run, or all with COPIED_TESTS=all: they take minutes."""
+    run(f"finalizers new mine {options} --group acme.test --from {origin}", tmp_path, PATH=tool)
+    assert any(tmp_path.glob("mine/**/extras")) == ("--no-extras" not in options)
+    for library in (name for operator, name in LIBRARIES.items() if operator != origin):
+        (tmp_path / f"mine/{library}.py").write_text(f"raise ModuleNotFoundError({library!r})")
+    chosen = "" if os.environ.get("COPIED_TESTS") else f"{some} or (test_operator and not crash)"
+    run(f"make test K='{chosen}' VENV={sys.prefix}", tmp_path / "mine")
 
 
 def test_from_a_git_url_the_project_is_pinned_to_that_commit(tmp_path, wheel):

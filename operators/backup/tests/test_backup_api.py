@@ -116,6 +116,7 @@ def test_a_bad_list_of_kinds_is_one_clear_line(allowed):
     assert re.fullmatch(r".*FINALIZERS_ALLOWED_RESOURCES.*is not a name.*\n", result.output)
 
 
+@pytest.mark.not_copied
 def test_the_readme_lists_every_reason():
     source = "".join(path.read_text() for path in HERE.parent.glob("backup_operator/**/*.py"))
     reasons = set(re.findall(r'(?:Blocked\(|Wait\(\w+,)\s*"(\w+)"', source))

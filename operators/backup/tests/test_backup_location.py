@@ -167,6 +167,7 @@ def test_a_listing_that_never_ends_is_refused(store, proxy):
 
 
 @pytest.mark.parametrize(("sample", "under"), [("v1", "shop/nightly/"), ("v2", "")])
+@pytest.mark.not_copied
 def test_the_stored_samples_are_swept_and_cleaned(store, sample, under):
     top, root = HERE / "samples" / sample, "sandbox/_backup.example.com/"
     for file in top.rglob("*.*"):

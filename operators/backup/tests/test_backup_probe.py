@@ -5,11 +5,12 @@ import threading
 
 import pytest
 
+from backup_operator.api import Backup
 from finalizer_tools.testing import eventually
 from support.backup import backup, blocked, create, delete, on_both_stores
 from support.backup_proxy import HANG_UP, error
 
-PROBED = "backup.example.com/probed-backups"
+PROBED = f"backup.example.com/probed-{Backup.resource.plural}"
 
 
 def probe(location):

@@ -86,6 +86,7 @@ def test_the_example_server_is_accepted(installed, cluster, host):
 
 
 @pytest.mark.parametrize("example", ["database.yaml", "retained.yaml"])
+@pytest.mark.not_copied
 def test_the_examples_work(installed, cluster, namespace, postgres, example):
     body = yaml.safe_load((ROOT / "examples" / example).read_text())
     body["metadata"]["namespace"] = namespace
@@ -100,6 +101,7 @@ def test_the_examples_work(installed, cluster, namespace, postgres, example):
     assert present(postgres, body["spec"]["name"]) == set()
 
 
+@pytest.mark.not_copied
 def test_the_readme_lists_exactly_the_reasons_in_the_source():
     source = "".join(path.read_text() for path in ROOT.glob("database_operator/**/*.py"))
     raised = set(re.findall(r'(?:Blocked|Wait)\(\s*"(\w+)"', source)) | {"BackendUnreachable"}

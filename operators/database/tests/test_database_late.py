@@ -37,7 +37,7 @@ class LateStatements:
 
     def __init__(self, sandbox, postgres, namespace, relay):
         self.cluster, self._postgres, self._namespace = sandbox.cluster, postgres, namespace
-        self.databases = Databases(Installation.of(sandbox))
+        self.databases = Databases(Installation(sandbox.cluster, None, sandbox.connect, None))
         spec, secret = sandbox.backend("postgres")
         self._admin = secret["username"]
         spec |= {"port": relay.port, "sslMode": "disable"}

@@ -306,6 +306,7 @@ def test_an_adoption_cut_short_after_the_mark_goes_on(shop, create, cluster, adm
         assert rows_readable(cluster, cluster.wait_ready(heir))
 
 
+@pytest.mark.not_copied
 def test_the_earlier_finalizer_name_still_gets_its_cleanup(shop, cluster, sandbox, postgres):
     sandbox.stop("database-operator")
     cluster.patch(shop, {"metadata": {"finalizers": ["example.com/cleanup-database"]}})

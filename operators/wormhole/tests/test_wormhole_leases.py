@@ -96,7 +96,8 @@ def test_an_address_that_someone_else_leased_is_passed_over(user, cluster, sandb
     assert wormhole["status"]["address"] == hosts(cidr)[1]
     user.delete(wormhole)
     assert cluster.read(foreign) == foreign
-    assert cluster.get("Lease", f"wormholes.{GROUP}", sandbox.namespace)["spec"]["holderIdentity"]
+    leader = cluster.get("Lease", "wormholes.wormhole.example.com", sandbox.namespace)
+    assert leader["spec"]["holderIdentity"]
     cluster.delete(foreign)
 
 

@@ -85,6 +85,7 @@ def test_what_locates_a_record_cannot_change(user, cluster):
             cluster.patch(obj, {"spec": {field: value}})
 
 
+@pytest.mark.not_copied
 def test_the_examples_work(user, cluster, dns):
     cluster.kubectl("apply", "--dry-run=server", "-f", ROOT / "examples/wormholepool.yaml")
     for file in ("wormhole.yaml", "wormhole-with-exit.yaml"):
@@ -97,6 +98,7 @@ def test_the_examples_work(user, cluster, dns):
 
 
 @pytest.mark.parametrize(("version", "exits"), [(1, []), (2, ["team-b"])])
+@pytest.mark.not_copied
 def test_a_stored_lease_is_read(version, exits):
     body = yaml.safe_load((ROOT / f"tests/samples/lease-v{version}.yaml").read_text())
     lease = Lease.parse(body)
@@ -106,6 +108,7 @@ def test_a_stored_lease_is_read(version, exits):
     assert lease_name(lease.terms.address) == body["metadata"]["name"]
 
 
+@pytest.mark.not_copied
 def test_the_readme_lists_every_reason_and_no_other():
     from_the_helper = {"BackendUnreachable", "ObjectRefused"}
     in_the_helpers_readme = {"Provisioning"}

@@ -59,6 +59,9 @@ def up(
     operators: Annotated[
         bool, typer.Option(help="Without them, their CRDs and backends are still installed.")
     ] = True,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Only the control plane. `start` adds the rest.")
+    ] = False,
     kubernetes: Annotated[
         str | None,
         typer.Option(
@@ -74,17 +77,18 @@ def up(
     from finalizer_tools.sandbox.operators import EXAMPLES
     from finalizer_tools.sandbox.programs import kubernetes_version
 
-    for library in ("dns", "psycopg"):
+    examples = {} if bare else EXAMPLES
+    for library in () if bare else ("dns", "psycopg"):
         importlib.import_module(library)  # a missing extra is reported before anything starts
     path = default_path()
     version = kubernetes_version(kubernetes)
     server = "bind" if dns is NameServer.BIND else "dns"
-    wanted = list(EXAMPLES) if operators else [example.backend for example in EXAMPLES.values()]
+    wanted = list(examples) if operators else [example.backend for example in examples.values()]
 
     def finish(sandbox: Sandbox) -> None:
-        sandbox.install(*EXAMPLES)
-        sandbox.link("kubectl", "psql")
-        for example in EXAMPLES.values() if operators else ():
+        sandbox.install(*examples)
+        sandbox.link("kubectl", *(() if bare else ("psql",)))
+        for example in examples.values() if operators else ():
             sandbox.wait_for_backend(example.backend_kind)
 
     if Folder(path).is_sandbox():

@@ -9,7 +9,9 @@ import typer
 app = typer.Typer()
 
 
-class Shipped(StrEnum):
+class Start(StrEnum):
+    SMALLEST = "smallest"
+    SERVICE = "service"
     BACKUP = "backup"
     DATABASE = "database"
     WORMHOLE = "wormhole"
@@ -21,20 +23,23 @@ def new(
     kind: Annotated[str, typer.Option(help="The kind that it manages, such as Queue.")],
     group: Annotated[str, typer.Option(help="A domain of yours, such as queues.example.org.")],
     origin: Annotated[
-        Shipped | None,
+        Start,
         typer.Option(
             "--from",
             case_sensitive=False,
-            help="Copy and rename this operator. Unset: a small one that manages directories.",
+            help="smallest manages directories, and service accounts on a server. "
+            "The others are the suite's operators, to copy with their tests.",
         ),
-    ] = None,
+    ] = Start.SMALLEST,
+    extras: Annotated[
+        bool, typer.Option(help="Whether a copy gets extras/: restore, rotation and import.")
+    ] = True,
 ) -> None:
     """Write a project for an operator of your own: code, CRD, chart, Dockerfile and tests."""
     from finalizer_tools.scaffold import names, origins, project, suite
 
     chosen, pin = names.check(name, kind, group), suite.pin()
-    source = origins.SHIPPED[origin] if origin else origins.SMALLEST
-    project.write(Path(chosen.project), chosen, source, pin.url)
+    project.write(Path(chosen.project), chosen, origins.BY_NAME[origin], pin.url, extras=extras)
     print(f"Wrote {chosen.project}/, the operator for {chosen.plural}.{chosen.group}.")
     print(f"It depends on {suite.NAME} @ {pin.url}")
     if pin.caveat:

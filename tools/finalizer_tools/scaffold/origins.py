@@ -9,12 +9,16 @@ from finalizer_tools.scaffold import suite
 
 @dataclass(frozen=True)
 class Origin:
+    name: str
+    """As in `--from`."""
     kind: str
     package: str
     backend: str = ""
     """What its backend's kind adds to its own, as Server does in DatabaseServer."""
     everyday_word: bool = False
     """Whether its name also means something else in its code, as "database" does."""
+    test_extras: tuple[str, ...] = ("testing",)
+    """The suite's extras that its tests need."""
 
     @property
     def word(self) -> str:
@@ -25,18 +29,30 @@ class Origin:
         return f"{self.word}.example.com"
 
     @property
+    def is_shipped(self) -> bool:
+        """Whether it is one of the suite's operators, and not only a template."""
+        return self.name in SHIPPED
+
+    @property
     def code(self) -> Path:
         return Path(str(resources.files(self.package)))
 
     @property
     def home(self) -> Path:
         """The folder with its README.md and examples."""
-        return self.code if self is SMALLEST else suite.files() / "operators" / self.word
+        return suite.files() / "operators" / self.name if self.is_shipped else self.code
 
 
-SMALLEST = Origin("Smallest", "finalizer_tools.scaffold.smallest")
+SMALLEST = Origin("smallest", "Smallest", "finalizer_tools.scaffold.smallest")
+SERVICE = Origin("service", "Placeholder", "finalizer_tools.scaffold.service", "Server")
 SHIPPED = {
-    "backup": Origin("Backup", "backup_operator", "Location"),
-    "database": Origin("Database", "database_operator", "Server", everyday_word=True),
-    "wormhole": Origin("Wormhole", "wormhole_operator", "Pool"),
+    origin.name: origin
+    for origin in (
+        Origin(
+            "backup", "Backup", "backup_operator", "Location", test_extras=("testing", "sandbox-s3")
+        ),
+        Origin("database", "Database", "database_operator", "Server", everyday_word=True),
+        Origin("wormhole", "Wormhole", "wormhole_operator", "Pool"),
+    )
 }
+BY_NAME = {origin.name: origin for origin in (SMALLEST, SERVICE, *SHIPPED.values())}

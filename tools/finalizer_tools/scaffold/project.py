@@ -14,9 +14,9 @@ import yaml
 
 from finalizer_tools import charts
 from finalizer_tools.errors import Failure
-from finalizer_tools.scaffold import suite
+from finalizer_tools.scaffold import copies, suite, upgrade
 from finalizer_tools.scaffold.names import Names
-from finalizer_tools.scaffold.origins import SMALLEST, Origin
+from finalizer_tools.scaffold.origins import SERVICE, Origin
 from finalizer_tools.scaffold.rename import Renamer
 from finalizers import manifests
 
@@ -25,7 +25,7 @@ VERSION = "0.1.0"
 TEMPLATES = Path(__file__).with_name("templates")
 
 
-def write(folder: Path, names: Names, origin: Origin, suite_url: str) -> None:
+def write(folder: Path, names: Names, origin: Origin, suite_url: str, extras: bool = True) -> None:
     """Write all of the project or none of it, into a folder that is missing or empty."""
     try:
         if folder.is_symlink() or folder.is_file():
@@ -34,9 +34,11 @@ def write(folder: Path, names: Names, origin: Origin, suite_url: str) -> None:
             raise Failure(f"{folder} is not empty; nothing was written")
         with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.parent) as temporary:
             draft = Path(temporary).absolute() / folder.name
-            for path, text in _files(names, origin, suite_url).items():
+            for path, content in _files(names, origin, suite_url, extras).items():
                 (draft / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).write_text(text, "utf-8")
+                (draft / path).write_bytes(
+                    content.encode() if isinstance(content, str) else content
+                )
             _format(draft)
             controller = _load(draft, names.package)
             charts.write(controller, draft / "charts" / names.command, version=VERSION)
@@ -47,32 +49,62 @@ def write(folder: Path, names: Names, origin: Origin, suite_url: str) -> None:
         raise Failure(f"cannot write {folder}: {error}") from None
 
 
-def _files(names: Names, origin: Origin, suite_url: str) -> dict[str, str]:
-    renamer = Renamer(origin, names)
-    pins = re.sub(r"(?m)^#.*\n", "", (suite.files() / "constraints.txt").read_text("utf-8"))
-    files = {
-        **{f"{names.package}/{name}": text for name, text in renamer.modules().items()},
-        **_folder(suite.files(), "charts/operator-library"),
+def _files(names: Names, origin: Origin, suite_url: str, extras: bool) -> dict[str, str | bytes]:
+    modules = _modules(origin, extras)
+    renamer = Renamer(origin, names, modules.values())
+    files: dict[str, str | bytes] = {
+        **{renamer.module(path): renamer.python(text) for path, text in modules.items()},
+        **_folder(suite.files(), upgrade.LIBRARY_CHART),
+        **_folder(origin.home, "tests/samples"),
         **_filled(names, origin, suite_url),
-        "constraints.txt": f"# The versions that {suite.NAME} was tested with.\n{pins}",
+        "constraints.txt": upgrade.constraints(),
         "REFERENCE.md": renamer.text(_standalone((origin.home / "README.md").read_text("utf-8"))),
     }
     examples = _folder(origin.home, "examples")
     # The kind's own example comes last, in case another has its new name.
     for path in sorted(examples, key=lambda path: origin.word in path):
-        files[renamer.text(path)] = renamer.text(examples[path])
+        files[renamer.text(path)] = renamer.text(examples[path].decode())
     return files
 
 
-def _folder(root: Path, name: str) -> dict[str, str]:
+def _modules(origin: Origin, extras: bool) -> dict[str, str]:
+    """The origin's code and its own tests, by their paths in the project before it is renamed."""
+
+    def read(root: Path, prefix: str) -> dict[str, str]:
+        paths = (path.relative_to(root) for path in root.rglob("*.py"))
+        wanted = (path for path in paths if extras or "extras" not in path.parts)
+        return {f"{prefix}/{path}": (root / path).read_text("utf-8") for path in wanted}
+
+    modules = read(origin.code, origin.package)
+    if origin is SERVICE:
+        server = Path(__file__).with_name("service_server.py")
+        modules["tests/server.py"] = server.read_text("utf-8")
+    if origin.is_shipped:
+        main = f"{origin.package}/main.py"
+        modules[main] = copies.main_module(modules[main], extras)
+        tests = read(origin.home / "tests", "tests")
+        tests["tests/backend_fixtures.py"] = tests.pop("tests/conftest.py")
+        tests = {
+            path.replace(f"test_{origin.word}_", "test_"): copies.test_module(text)
+            for path, text in tests.items()
+        }
+        support = copies.support_modules(tests.values())
+        modules |= tests | {f"tests/support/{name}": text for name, text in support.items()}
+    return modules
+
+
+def _folder(root: Path, name: str) -> dict[str, bytes]:
     paths = filter(Path.is_file, (root / name).rglob("*"))
-    return {str(path.relative_to(root)): path.read_text("utf-8") for path in paths}
+    return {str(path.relative_to(root)): path.read_bytes() for path in paths}
 
 
 def _filled(names: Names, origin: Origin, suite_url: str) -> dict[str, str]:
-    """The templates, with each <<name>> filled in, and <<copy>> or <<smallest>> lines chosen."""
-    flavour = "smallest" if origin is SMALLEST else "copy"
-    requirements = [f"{suite.NAME} @ {suite_url}", *suite.libraries(origin.word)]
+    """The templates, with each <<name>> filled in.
+
+    A line that starts with <<smallest>>, <<service>> or <<copy>> is only for that origin.
+    """
+    flavour = "copy" if origin.is_shipped else origin.name
+    requirements = [f"{suite.NAME} @ {suite_url}", *suite.libraries(origin.name)]
     values = {
         "package": names.package,
         "distribution": names.distribution,
@@ -82,25 +114,32 @@ def _filled(names: Names, origin: Origin, suite_url: str) -> dict[str, str]:
         "plural": names.plural,
         "example": f"examples/{names.kind.lower()}.yaml",
         "backend": names.kind + origin.backend,
+        "backend_example": f"examples/{(names.kind + origin.backend).lower()}.yaml",
         "original": origin.kind,
+        "original_command": f"{origin.word}-operator",
         "original_backends": f"{origin.word}{origin.backend.lower()}s.{origin.group}",
         "version": VERSION,
         "requirements": "\n".join(f"    {json.dumps(each)}," for each in requirements),
-        "suite_for_tests": json.dumps(f"{suite.NAME}[all] @ {suite_url}"),
+        "suite_for_tests": json.dumps(
+            f"{suite.NAME}[{','.join(origin.test_extras)}] @ {suite_url}"
+        ),
     }
 
-    def fill(template: str) -> str:
-        text = (TEMPLATES / f"{template}.in").read_text("utf-8")
-        text = re.sub(r"(?m)^<<(?:smallest|copy)>>.*\n", "", text.replace(f"<<{flavour}>>", ""))
+    def fill(*templates: str) -> str:
+        text = "".join((TEMPLATES / f"{each}.in").read_text("utf-8") for each in templates)
+        text = text.replace(f"<<{flavour}>>", "")
+        text = re.sub(r"(?m)^<<(?:smallest|service|copy)>>.*\n", "", text)
         return re.sub(r"<<(\w+)>>", lambda found: values[found[1]], text)
 
+    conftest = ["conftest/copy.py"] if origin.is_shipped else []
     return {
         **{name: fill(name) for name in ("Dockerfile", "Makefile", "README.md", "pyproject.toml")},
         ".dockerignore": fill("dockerignore"),
         ".gitignore": fill("gitignore"),
         "tests/check.py": fill("check.py"),
-        "tests/conftest.py": fill(f"conftest/{origin.word}.py"),
+        "tests/conftest.py": fill(*conftest, f"conftest/{origin.name}.py"),
         "tests/test_operator.py": fill("test_operator.py"),
+        **({"tests/test_users.py": fill("test_users.py")} if origin is SERVICE else {}),
     }
 
 
@@ -115,8 +154,8 @@ def _standalone(readme: str) -> str:
 
 
 def _format(project: Path) -> None:
-    """New names change the order of imports and the length of lines."""
-    for task in (["check", "--select", "I", "--fix-only"], ["format"]):
+    """New names change the order of imports and the length of lines. Some imports go unused."""
+    for task in (["check", "--select", "I,F401", "--fix-only"], ["format"]):
         command = [sys.executable, "-P", "-m", "ruff", *task, "--quiet", "--no-cache"]
         if subprocess.run([*command, "--no-respect-gitignore"], cwd=project).returncode:
             raise Failure("ruff could not format the new project; nothing was written")

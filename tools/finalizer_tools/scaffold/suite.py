@@ -26,6 +26,10 @@ def files() -> Path:
     return carried if carried.is_dir() else Path(__file__).parents[3]
 
 
+def version() -> str:
+    return metadata.version(NAME)
+
+
 def libraries(extra: str) -> list[str]:
     """The requirements that an extra adds."""
     pattern = re.compile(rf"(.+?) *; *extra == ['\"]{extra}['\"]")

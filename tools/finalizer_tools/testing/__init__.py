@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from finalizer_tools.sandbox.waiting import eventually
     from finalizer_tools.testing.check import check_operator
     from finalizer_tools.testing.crash import crash_test
+    from finalizer_tools.testing.flags import check_flags
 
-__all__ = ["Cluster", "ClusterError", "check_operator", "crash_test", "eventually"]
+__all__ = ["Cluster", "ClusterError", "check_flags", "check_operator", "crash_test", "eventually"]
 
 _MODULES = {
     "Cluster": "finalizer_tools.sandbox.cluster",
     "ClusterError": "finalizer_tools.sandbox.api",
+    "check_flags": "finalizer_tools.testing.flags",
     "check_operator": "finalizer_tools.testing.check",
     "crash_test": "finalizer_tools.testing.crash",
     "eventually": "finalizer_tools.sandbox.waiting",

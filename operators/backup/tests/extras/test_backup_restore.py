@@ -95,6 +95,7 @@ def test_secrets_are_off_by_default_in_the_operator_and_in_its_rbac(
     cluster.wait_ready(created)
 
 
+@pytest.mark.not_copied
 def test_the_examples_work(sandbox, cluster, namespace, s3):
     sandbox.ensure("backup-operator")
     examples = HERE.parent / "examples"

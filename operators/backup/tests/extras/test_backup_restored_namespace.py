@@ -89,6 +89,7 @@ def test_what_the_cluster_assigned_is_left_out(sandbox, cluster, namespace, stor
 
 
 @pytest.mark.parametrize("kept", [True, False], ids=["within a recovery window", "with none"])
+@pytest.mark.not_copied
 def test_a_database_and_a_wormhole_come_up_with_nothing_deleted_by_hand(
     sandbox, cluster, namespace, store, kept
 ):
@@ -135,6 +136,7 @@ def test_what_would_do_harm_is_printed_only_on_request(store, body):
     assert yaml.safe_load(everything.stdout)["metadata"]["name"] == name
 
 
+@pytest.mark.not_copied
 def test_a_copy_in_another_namespace_adopts_nothing_there(store):
     body = database.manifest("shop", "orders", adopt=True, deletionPolicy="Delete")
     url = archive_of(store, [body | {"status": {"holds": [{"kind": "role", "name": "orders"}]}}])

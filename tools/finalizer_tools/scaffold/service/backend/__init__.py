@@ -1,0 +1,1 @@
+"""All that knows how to talk to the server."""
