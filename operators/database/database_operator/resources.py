@@ -12,6 +12,8 @@ START_EMPTY = "delete this object and create it again to start empty"
 class OnServer(External[Ctx, Tenant]):
     """The role and the database have one name, and one mark: the role's comment."""
 
+    has_data = True
+
     def describe(self, ctx: Ctx) -> str:
         return f'{self.kind} "{ctx.object.spec.name}"'
 
@@ -24,9 +26,10 @@ class TenantRole(OnServer):
 
     async def observe(self, ctx: Ctx) -> Observed[Tenant] | None:
         tenant = await _inspect(ctx)
-        listed = any(hold.kind == "database" for hold in ctx.object.status.holds)
-        if listed and not ctx.owner.owns(tenant.mark):
-            # The pass will stop at this step, and must not leave a stale DROP DATABASE in status.
+        # Without our mark the pass stops here, and must leave no DROP DATABASE in status.
+        if tenant.mark is None and tenant.database_exists:
+            ctx.mark_gone("database")
+        elif ctx.listed("database") and not ctx.owner.owns(tenant.mark):
             ctx.removed("database", tenant.name)
         return _role(ctx.backend, tenant)
 
