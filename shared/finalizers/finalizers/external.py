@@ -138,8 +138,8 @@ def ensure(resource: External[C, V], *, name: str = "", **options: Any) -> Step[
                 return made
             ctx.repaired(what)
             seen = made or await _observe(resource, ctx)
-        elif seen.mark is None:
-            ctx.mark_gone(resource.kind)
+        elif seen.mark is None or (resource.has_data and not ctx.owner.owns(seen.mark)):
+            ctx.mark_gone(resource.kind)  # Its command must not stay ready to be pasted.
         elif not resource.has_data:
             _unlist(resource, ctx)  # It is listed again below if it is ours.
         # `claim` raises Conflict unless the resource is ours, or may be adopted or imported.
