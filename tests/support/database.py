@@ -160,3 +160,17 @@ class OwnedDatabase:
         return self.sandbox.connect(
             user=self.name, password=self.password, dbname=dbname or self.name
         )
+
+
+def nudge(cluster, obj):
+    """Ask for a pass now, rather than wait for the resync."""
+    timeout = f"{obj['metadata']['generation'] + 100}h"
+    return cluster.patch(obj, {"spec": {"cleanupTimeout": timeout}})
+
+
+def rows_readable(cluster, obj):
+    try:
+        with log_in(cluster, obj) as connection:
+            return has_rows(connection)
+    except (KeyError, psycopg.Error):
+        return False

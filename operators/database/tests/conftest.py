@@ -3,7 +3,7 @@ import os
 import pytest
 
 from finalizer_tools.sandbox import programs
-from support.database import Admin, manifest, unique
+from support.database import Admin, fill, log_in, manifest, unique
 
 if version := os.environ.get("TEST_POSTGRES_VERSION"):
     for program in ("initdb", "postgres"):
@@ -60,3 +60,12 @@ def create(sandbox, cluster, namespace):
     yield make
     for each in made:
         cluster.delete(each)
+
+
+@pytest.fixture
+def shop(create, cluster):
+    """A Ready object whose database has rows."""
+    obj = cluster.wait_ready(create())
+    with log_in(cluster, obj) as connection:
+        fill(connection)
+    return obj

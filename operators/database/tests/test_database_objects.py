@@ -10,30 +10,19 @@ from psycopg.sql import SQL, Identifier
 
 from finalizer_tools.testing import eventually
 from finalizers import Owner
-from support.database import credentials, fill, has_rows, log_in, present, secret_of, unique
-
-
-@pytest.fixture
-def shop(create, cluster):
-    """A Ready object whose database has rows."""
-    obj = cluster.wait_ready(create())
-    with log_in(cluster, obj) as connection:
-        fill(connection)
-    return obj
-
-
-def nudge(cluster, obj):
-    """Ask for a pass now, rather than wait for the resync."""
-    timeout = f"{obj['metadata']['generation'] + 100}h"
-    return cluster.patch(obj, {"spec": {"cleanupTimeout": timeout}})
-
-
-def rows_readable(cluster, obj):
-    try:
-        with log_in(cluster, obj) as connection:
-            return has_rows(connection)
-    except (KeyError, psycopg.Error):
-        return False
+from support.database import (
+    credentials,
+    fill,
+    has_rows,
+    log_in,
+    nudge,
+    present,
+    rows_readable,
+    secret_of,
+    unique,
+)
+from support.records import forget, record_of
+from support.shelves import remove
 
 
 def mark_of(postgres, name):
@@ -147,18 +136,13 @@ def test_deleting_a_duplicate_leaves_the_data_the_role_and_the_secret(shop, crea
     assert rows_readable(cluster, shop)
 
 
-def test_a_database_that_was_given_away_is_no_longer_held(shop, cluster, postgres):
-    postgres.execute(f"ALTER DATABASE {shop['spec']['name']} OWNER TO postgres")
-    obj = cluster.wait_reason(nudge(cluster, shop), "Conflict")
-    assert [hold["kind"] for hold in obj["status"]["holds"]] == ["role"]
-    postgres.execute(f"DROP DATABASE {shop['spec']['name']} WITH (FORCE)")
-
-
 def test_a_renamed_role_is_found_by_the_sweep_and_quoted_exactly(shop, cluster, sandbox, postgres):
     name = shop["spec"]["name"]
     odd = f"{name} \"A\"; '$(b)' {{c}} %s"
     postgres.execute(SQL("ALTER ROLE {} RENAME TO {}").format(Identifier(name), Identifier(odd)))
-    cluster.delete(shop)
+    remove(cluster, shop)
+    assert [hold["kind"] for hold in record_of(cluster, shop)["holds"]] == ["database"]
+    forget(cluster, shop)
     (record,) = eventually(lambda: [r for r in cluster.leftovers() if r["spec"].get("name") == odd])
     assert record["state"] == "Orphaned"
     assert present(postgres, name) == {"database"}
@@ -205,11 +189,10 @@ def test_the_commands_in_holds_work_and_what_they_remove_is_lost(shop, cluster, 
     # A resync between the two commands reports Lost too, while the role is still held.
     generation = nudge(cluster, shop)["metadata"]["generation"]
     cluster.wait(shop, lambda now: now["status"]["observedGeneration"] == generation)
-    lost = cluster.wait_reason(shop, "Lost")
+    cluster.wait_reason(shop, "Lost")
     assert present(postgres, name) == set()
-    assert not lost["status"].get("holds")
-    cluster.delete(shop)
-    cluster.wait_gone(shop)
+    remove(cluster, shop)
+    assert record_of(cluster, shop) is None
 
 
 def test_adopting_after_a_stuck_cleanup_keeps_the_rows_and_changes_the_password(

@@ -3,6 +3,7 @@
 import pytest
 
 from finalizer_tools.testing import eventually
+from support.records import run_out, wait_record
 from support.wormhole import ready_condition, uid_of
 
 
@@ -143,3 +144,52 @@ def test_an_orphaned_service_that_another_has_taken_is_not_adopted(user, cluster
     assert user.service() == taken
     cluster.delete(taken)
     cluster.wait_ready(user.nudge(heir))
+
+
+def test_a_window_withdraws_the_name_and_keeps_it_and_its_address_for_an_undo(user, cluster, bind):
+    pool = user.pool("bind")
+    earlier = user.open(pool=pool, recoveryWindow="1h")
+    host, address = earlier["spec"]["hostname"], earlier["status"]["address"]
+    user.delete(earlier)
+    wait_record(cluster, earlier, suspended=True)
+
+    assert bind.lookup(host, "A") == []
+    cluster.wait_reason(user.create("rival", pool=pool, hostname=host), "Conflict")
+    assert user.open("other", pool=pool)["status"]["address"] != address
+
+    cluster.wait_ready(adopter(user, earlier, pool=pool))
+    assert bind.lookup(host, "A") == [address]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_nothing_of_a_suspended_name_outlasts_its_window(user, cluster, dns, version):
+    earlier = user.open(recoveryWindow="1h", exits=[user.consenting()])
+    if version == 1:
+        user.as_first_released(earlier, dns)
+    user.delete(earlier)
+    wait_record(cluster, earlier, suspended=True)
+
+    run_out(cluster, earlier)
+
+    eventually(lambda: not user.leftover(earlier))
+    assert user.remains(earlier, dns) == []
+
+
+def test_adopting_only_an_exit_leaves_the_old_name_to_its_window(user, cluster, dns):
+    there = user.consenting()
+    earlier = user.open(recoveryWindow="1h", exits=[there])
+    user.delete(earlier)
+    eventually(lambda: not (user.service() or cluster.get("ConfigMap", "shop", user.namespace)))
+    renamed = cluster.wait_reason(user.create(exits=[there]), "Conflict")
+
+    renamed = cluster.wait_ready(user.edit(renamed, adopt=True))
+
+    assert {each["kind"] for each in user.leftover(earlier)["holds"]} == {
+        "DNSRecord",
+        "AddressLease",
+    }
+    run_out(cluster, earlier)
+    eventually(lambda: not user.leftover(earlier))
+    assert dns.lookup(f"_owner.{earlier['spec']['hostname']}", "TXT") == []
+    assert [uid_of(each) for each in user.leases()] == [renamed["metadata"]["uid"]]
+    assert uid_of(user.service(there)) == renamed["metadata"]["uid"] and user.service()

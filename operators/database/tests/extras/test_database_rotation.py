@@ -81,3 +81,15 @@ def test_a_rotation_that_was_cut_short_ends_with_the_password_that_it_began(
 
     assert rotated(cluster, obj, old) == b64decode(begun).decode()
     assert password_works(sandbox, name, b64decode(begun).decode())
+
+
+def test_rotation_goes_on_while_the_server_is_being_deleted(create, cluster, sandbox, postgres):
+    server = cluster.add_backend("DatabaseServer", *sandbox.backend("postgres"))
+    obj = cluster.wait_ready(create(server=server["metadata"]["name"]))
+    old = credentials(cluster, obj)["password"]
+    cluster.delete(server)
+    cluster.wait_reason(server, "InUse")
+
+    rotate(cluster, obj, "1")
+
+    assert password_works(sandbox, obj["spec"]["name"], rotated(cluster, obj, old))
