@@ -13,13 +13,15 @@ class Verdict:
     leaked: list[str] = field(default_factory=list)
     stuck: list[str] = field(default_factory=list)
     touched: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
 
     @property
     def clean(self):
-        return not (self.leaked or self.stuck or self.touched)
+        return not (self.leaked or self.stuck or self.touched or self.lost)
 
     def __str__(self):
-        parts = {"leaked": self.leaked, "stuck": self.stuck, "foreign touched": self.touched}
+        parts = {"leaked": self.leaked, "stuck": self.stuck, "lost": self.lost}
+        parts["foreign touched"] = self.touched
         details = [f"  {what}: {each}" for what, found in parts.items() for each in found]
         totals = ", ".join(f"{len(found)} {what}" for what, found in parts.items())
         return "\n".join([*details, totals])

@@ -18,7 +18,7 @@ from support.chaos.network import Network
 from support.chaos.report import struck, totals
 from support.chaos.setup import ChaosSetup
 from support.chaos.stories import PATIENCE, Stuck
-from support.chaos.upkeep import StoriesWithUpkeep
+from support.chaos.undo import StoriesWithUndo
 
 STORIES_AT_ONCE = 45
 LIFETIMES_PER_FAULT = 6
@@ -39,7 +39,7 @@ class Run:
         self.judge = Judge(setup)
         self.faults = Faults(setup, random.Random(f"{seed} faults"), self._note)
         self._network = Network(setup, seed, self._note)
-        self.stories = StoriesWithUpkeep(setup, self._network, self.faults)
+        self.stories = StoriesWithUndo(setup, self._network, self.faults)
 
     def run(self, progress=lambda ended: None):
         moved, moved_at = None, time.monotonic()
@@ -102,6 +102,7 @@ class Run:
         verdict = self.judge.verdict()
         verdict.stuck += self._stuck
         verdict.touched += self.stories.harmed
+        verdict.lost += self.stories.lost
         return verdict
 
     def _note(self, text):
@@ -143,6 +144,7 @@ def main():
     print(f"seed {options.seed}, {backends}, {time.monotonic() - started:.0f} s")
     counts = {"lifetimes": run.stories.ended, "faults": run.faults.done} | run.struck()
     print(*(totals(*each) for each in counts.items()), sep="\n")
+    print(f"{run.stories.waited} objects waited for data past the end of its window")
     print(f"{len(run.judge.before)} things that had to survive")
     print(verdict)
     return 0 if verdict.clean else 1

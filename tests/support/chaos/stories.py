@@ -52,6 +52,8 @@ class Stories:
         self.ended = Counter()
         self.harmed = []
         """What a tenant had, and lost while its object lived."""
+        self.lost = []
+        """Data that has gone or changed though an object had it, adopted it or waited for it."""
 
     def look(self):
         """One listing of each kind serves all the stories."""
@@ -127,7 +129,7 @@ class Stories:
     def _expect_data(self, kind, obj, before):
         after = yield from self._data(kind, obj)
         if not after or after != before:
-            self.harmed.append(f"the data of {describe(obj)} was {before} and is {after}")
+            self.lost.append(f"the data of {describe(obj)} was {before} and is {after}")
 
     def _data(self, kind, obj):
         while not self._faults.is_up(kind.server):
