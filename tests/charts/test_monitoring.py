@@ -81,5 +81,13 @@ def test_alerts_follow_the_operator_and_every_panel_has_data(
 
     sandbox.start("s3")
     eventually(lambda: alerts() == set())
+
+    meta = {"name": "held", "namespace": namespace, "finalizers": ["other.example.com/hold"]}
+    windowed = cluster.create(backup | {"metadata": meta, "spec": {"recoveryWindow": "1s"}})
+    cluster.delete(cluster.wait_ready(windowed))
+    eventually(lambda: alerts() == {"FinalizerWindowHeld"})
+    cluster.patch(windowed, {"metadata": {"finalizers": None}})
+    eventually(lambda: alerts() == set())
+
     sandbox.stop("backup-operator")
     eventually(lambda: alerts() == {"FinalizerOperatorDown"})

@@ -112,6 +112,10 @@ async def make_file(ctx):
     ctx.hold(hold(file))
 
 
+async def close_file(ctx):
+    await ctx.backend.call("close-file", ctx.owner.name)
+
+
 async def paint(ctx):
     await ctx.backend.call("paint", ctx.owner.name)
     ctx.log(colour=ctx.object.spec.colour)
@@ -146,7 +150,10 @@ async def sweep(given):
 controller = f.Controller(
     Widget,
     earlier_finalizers=["old-cleanup"],
-    steps=[make_file, f.Step(paint, when=lambda ctx: ctx.object.spec.colour is not None)],
+    steps=[
+        f.Step(make_file, suspension=f.Step(close_file)),
+        f.Step(paint, when=lambda ctx: ctx.object.spec.colour is not None),
+    ],
     finalize=f.Group("scrap", [unpack, remove_file]),
     backends=f.Backends(Shelf, field="shelf", connect=Folder),
     sweep=sweep,

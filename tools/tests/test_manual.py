@@ -69,7 +69,7 @@ def test_the_api_pages_tables_explain_only_names_that_exist():
 
 
 def test_the_walk_through_a_deletion_names_and_quotes_the_real_code():
-    page = ROOT / "docs/one-deletion.md"
+    page = ROOT / "docs/architecture.md"
     links = re.findall(r"\[`(\w+)`\]\(([^)]+\.py)\)", page.read_text())
     assert len(links) > 10
     for name, file in links:

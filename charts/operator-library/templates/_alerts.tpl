@@ -26,6 +26,13 @@ spec:
             summary: What a {{ include "operator.kinds" $ }} left has been {{ $state }} for {{ "{{ $value | humanizeDuration }}" }}.
             description: Run `kubectl finalizers leftovers`.
         {{- end }}
+        - alert: FinalizerWindowHeld
+          expr: max by (controller, reason) (finalizers_held_windows{ {{- $ours -}} }) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The recovery window of a deleted {{ include "operator.kinds" . }} cannot end ({{ "{{ $labels.reason }}" }}).
+            description: Run `kubectl finalizers leftovers`, and then undo the deletion or reap it.
         # Only the leader exports the metrics above, so without one those alerts are silent.
         - alert: FinalizerOperatorDown
           expr: absent(finalizers_leader{ {{- $ours -}} } == 1)

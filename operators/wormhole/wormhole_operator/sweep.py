@@ -56,7 +56,7 @@ async def _found_at(
         holds[entry.mark].append(zone.hold(zone.fqdn(hostname), entry))
     for lease in leases:
         holds[lease.mark].append(lease.hold)
-    spec = WormholeSpec(pool=ctx.backend_name, hostname=hostname, selector={}, ports=[])
+    spec = WormholeSpec.for_cleanup(pool=ctx.backend_name, hostname=hostname)
     for mark, listed in holds.items():
         chosen = {namespace for lease in leases for namespace in lease.terms.exits}
         # Only a Lease of version 2 says where the exits are.

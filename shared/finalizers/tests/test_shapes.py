@@ -1,6 +1,7 @@
 """A Namespace as the kind, watches, and two processes on one backend."""
 
 import asyncio
+import json
 from dataclasses import replace
 
 import pytest
@@ -10,8 +11,9 @@ from finalizer_tools.testing import crash_test, eventually
 from finalizers import Client, Settings, command_line, manifests
 from finalizers.runtime.running import RunningController
 from support import gadgets, shapes, widgets
+from support.doctor import finalizers
 from support.recipes import records_in, tool
-from support.shelves import OPERATOR, conditions, remove
+from support.shelves import OPERATOR, conditions, pause, remove
 from support.user import drop_record
 
 pytestmark = pytest.mark.slow
@@ -50,6 +52,36 @@ def test_a_namespace_is_cleaned_up_when_it_is_deleted_or_no_longer_selected(
     assert list(tmp_path.iterdir()) == []
     assert (released["spec"], released["status"]) == (unlabelled["spec"], unlabelled["status"])
     assert "finalizers" not in cluster.get("Namespace", namespace)["metadata"]
+
+
+def test_an_edit_that_is_reverted_while_paused_destroys_nothing(start, cluster, tmp_path):
+    def seen_by_now():
+        """The operator gets its events in order."""
+        later = cluster.new_namespace(NOTED)
+        eventually((tmp_path / later).exists)
+        return cluster.get("Namespace", later)
+
+    start("namespaces")
+    paused = pause(cluster, first := seen_by_now())
+    note = tmp_path / first["metadata"]["name"]
+    mark, made = note.read_text(), [first]
+    (tmp_path / "same-file").hardlink_to(note)
+    for value in (None, ""):
+        cluster.patch(paused, {"metadata": {"labels": {"shapes.test/noted": value}}})
+        made.append(seen_by_now())
+    pause(cluster, paused, None)
+    made.append(seen_by_now())
+    assert note.read_text() == mark and note.samefile(tmp_path / "same-file")
+
+    # It has no sweep, so `forget` must not promise one.
+    retain = {"metadata": {"annotations": {"shapes.test/deletion-policy": "Retain"}}}
+    cluster.patch(first, retain)
+    for each in made:
+        cluster.patch(each, {"metadata": {"labels": {"shapes.test/noted": None}}})
+        cluster.wait(each, lambda now: "finalizers" not in now["metadata"])
+    uid = json.loads(mark)["uid"]
+    said = finalizers(cluster.kubeconfig, "leftovers", "forget", uid, "--yes")
+    assert "has no sweep" in said.err and note.exists()
 
 
 def test_a_change_to_a_child_or_to_what_a_step_read_causes_a_pass(start, cluster, namespace):

@@ -129,7 +129,9 @@ async def check_forget(session: Session, stored: StoredRecord) -> list[str]:
 async def _what_lists_it_again(session: Session, record: Leftover) -> str:
     swept = await said_on_lease(session, record.owner.kind, manifests.SWEPT)
     if swept is None:
-        return "It is listed again, as Orphaned, only if its operator has a sweep and finds its mark."
+        return (
+            "It is listed again, as Orphaned, only if its operator has a sweep and finds its mark."
+        )
     if record.owner.kind not in swept.split(","):
         return "Its operator has no sweep, so nothing will list it again."
     return "While its mark and its backend exist, the sweep will list it again as Orphaned."

@@ -24,7 +24,7 @@ async def manifests(session: Session, target: Sequence[str], *, approve: bool) -
     records = [await lookup.find(session, target)] if target else await _latest(session)
     # Nothing is approved until it is certain that something will adopt it.
     objects: dict[tuple[str, str], Body] = {}
-    awaited = []
+    awaited, left_out = [], []
     for stored in records:
         record = stored.valid()
         if not policy.is_adoptable(record):
@@ -38,15 +38,14 @@ async def manifests(session: Session, target: Sequence[str], *, approve: bool) -
         except _NoManifest as why:
             if isinstance(why, _AdopterWaits):
                 awaited.append(stored)
-            elif target:
-                raise Failure(f"there is no manifest for the {stored}: {why}") from None
-            note(f"Left out the {stored}: {why}")
+            left_out.append(f"the {stored}: {why}")
     for stored in awaited:
         await _prepare(session, stored, approve=approve)
-    if not (objects or awaited):
-        raise Failure(f"the namespace {session.namespace} has left nothing that can be adopted")
+    for line in left_out if objects else left_out[:-1]:
+        note(f"Left out {line}")
     if not objects:
-        raise Failure("there is nothing to apply: the objects that will adopt exist already")
+        nothing = f"the namespace {session.namespace} has left nothing that can be adopted"
+        raise Failure(f"there is no manifest for {left_out[-1]}" if left_out else nothing)
     return list(objects.values())
 
 

@@ -9,4 +9,5 @@ from finalizers import Found, Sweep
 
 async def sweep(ctx: Sweep[Location]) -> AsyncIterator[Found]:
     async for folder, owner in ctx.backend.marks():
-        yield Found(owner, BackupSpec(location=ctx.backend_name), [ctx.backend.hold(folder, owner)])
+        spec = BackupSpec.for_cleanup(location=ctx.backend_name)
+        yield Found(owner, spec, [ctx.backend.hold(folder, owner)])

@@ -11,7 +11,7 @@ async def sweep(on: Sweep[Postgres]) -> AsyncIterator[Found]:
     for tenant in (tenants := await on.backend.tenants()):
         if tenant.mark:
             kinds = ["database", "role"] if tenant.owns_database else ["role"]
-            spec = DatabaseSpec(server=on.backend_name, name=tenant.name)
+            spec = DatabaseSpec.for_cleanup(server=on.backend_name, name=tenant.name)
             yield Found(tenant.mark, spec, [on.backend.hold(kind, tenant.name) for kind in kinds])
     # Roles that were made without ADMIN OPTION get it here, because retained ones have no passes.
     for tenant in tenants:

@@ -104,8 +104,8 @@ async def tend(kind: KindState, summary: Leftover) -> tuple[Unfinished | None, f
     name, uid = summary.name, summary.owner.uid
     if not (stored := await kind.records.read(uid)):
         return None, math.inf
-    # A window ends only after a live read has found that no object has its name.
-    body = None
+    # A window ends only if a live read, begun after its end, finds no object of its name.
+    body, now = None, datetime.now(UTC)
     if stored.value.in_window or kind.cache.get(name, uid):
         body = await kind.source.client.get(kind.resource, name.name, name.namespace)
     namesake, own = Managed.model_validate(body) if body else None, None
@@ -116,7 +116,7 @@ async def tend(kind: KindState, summary: Leftover) -> tuple[Unfinished | None, f
     elif name in kind.gone or kind.cache.get(name, uid):
         return None, 1  # The object's last edit may still be on its way to us.
     record = _with_late_calls(kind, stored.value)
-    reviewed = policy.review(record, namesake, await _world(kind, record, own))
+    reviewed = policy.review(record, namesake, replace(await _world(kind, record, own), now=now))
     if reviewed != record:
         stored = await kind.records.update(stored, reviewed)
 
