@@ -15,7 +15,7 @@ class Fact(enum.StrEnum):
     IMPORTABLE = "Importable"
     """Its last pass met a resource with no mark, which `finalizers import` can give to it."""
     HOLDS_NOTHING = "HoldsNothing"
-    """Each of its passes has stopped at a resource that is not its own."""
+    """It has met a resource that is not its own, and has never listed one or been Ready."""
     TOO_LATE = "RecoveryWindowEnded"
     """What it was to adopt is being destroyed, so it must not start empty unasked."""
     INHERITED = "Inherited"

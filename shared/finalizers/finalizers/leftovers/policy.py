@@ -88,7 +88,7 @@ class Made(enum.Enum):
 
     NO_STEP_RAN = enum.auto()
     ONLY_CONFLICTS = enum.auto()
-    """Every pass has stopped at a resource that is not the object's, and has listed nothing."""
+    """It has never listed anything, and its last pass stopped at a resource that is not its own."""
     UNKNOWN = enum.auto()
 
 
@@ -240,10 +240,11 @@ def overrules(obj: Managed, record: Leftover) -> bool:
 def count_window(record: Leftover, namesake: Managed | None, world: World) -> Leftover:
     """Hold a window, let it count, or end it. `namesake` is whatever has the record's name now."""
     length = _length(record)
+    record = record.changed(window_seconds=length)
     if held := why_held(record, namesake, world):
         # It starts again in full. An adopter with a wrong field must be deleted to be corrected,
         # and the data must not go in that moment.
-        return record.changed(held=held, expires_at=None, window_seconds=length)
+        return record.changed(held=held, expires_at=None)
     end = record.expires_at or window_end(length, world.now)
     if late := late_calls_end(record.unanswered_at, world.late_call_window, world.now):
         end = max(end, window_end(length, late))  # An adopter must wait for those.

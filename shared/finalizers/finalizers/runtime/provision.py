@@ -77,17 +77,18 @@ async def provision(ctx: PassContext, made: Made) -> None:
     # A new leader believes the status only once a pass of its own has borne it out.
     nothing_so_far = made is not Made.UNKNOWN or Fact.HOLDS_NOTHING.of(status) is not None
     memory.only_conflicts = False
-    Fact.HOLDS_NOTHING.clear(status)
     Fact.IMPORTABLE.clear(status)
     try:
         await run_steps(ctx, Phase.PROVISION)
     except Stopped as stopped:
-        nothing = stopped.why.reason in _MAKES_NOTHING and not (status.holds or ctx.claims)
-        if nothing and nothing_so_far:
-            memory.only_conflicts, since = True, ctx.object.metadata.creation_timestamp
-            Fact.HOLDS_NOTHING.set(status, "Conflict", "deleting it leaves no record", since)
+        if status.holds or ctx.claims:
+            Fact.HOLDS_NOTHING.clear(status)
+        elif nothing_so_far and stopped.why.reason in _MAKES_NOTHING:
+            Fact.HOLDS_NOTHING.set(status, "Conflict", "nothing has been made for it")
+            memory.only_conflicts = not ctx.late_calls_pending
         await _send_events(ctx, made_first=first and bool(status.holds))
         raise
+    Fact.HOLDS_NOTHING.clear(status)
     await _send_events(ctx, made_first=first)
     with failing_as("finish-adoption"):
         await _settle_records(ctx)
