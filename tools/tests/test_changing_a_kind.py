@@ -3,11 +3,24 @@
 from copy import deepcopy
 from dataclasses import replace
 
+import pytest
 import yaml
 from click.testing import CliRunner
 
+from finalizer_tools.scaffold.service_server import AccountServer
+from finalizer_tools.testing import eventually
 from finalizers import command_line, manifests
-from support import widgets
+from support import changed_kind, widgets
+from support.doctor import finalizers
+from support.shelves import conditions, remove, uid
+
+SECOND_RELEASE = """
+from dataclasses import replace
+from pathlib import Path
+from support.changed_kind import second
+
+controller = replace(second, crd=Path(__file__).with_name("crds.yaml"))
+"""
 
 
 def with_second_version(crd, name="v2"):
@@ -42,3 +55,71 @@ def test_a_crd_file_that_cannot_be_used_is_refused_with_the_cause(tmp_path):
         result = CliRunner().invoke(command_line(from_file(tmp_path, text)), ["crds"])
         assert result.exit_code == 1
         assert cause in result.stderr
+
+
+@pytest.fixture
+def server(sandbox, cluster):
+    """The first release is running on it."""
+    name = sandbox.add_operator("support.changed_kind:first")
+    with AccountServer() as running:
+        secret = {"token": running.token}
+        backend = cluster.add_backend("LoginServer", {"url": running.url}, secret, "default")
+        yield running
+        cluster.delete(backend)
+        cluster.wait_gone(backend)
+        sandbox.remove(name)
+
+
+@pytest.mark.slow
+def test_what_the_first_release_made_is_cleaned_up_after_both_kinds_have_changed(
+    sandbox, cluster, namespace, server, tmp_path, monkeypatch
+):
+    def create(name, **spec):
+        header = {"apiVersion": "changing.test/v1", "kind": "Login"}
+        meta = {"name": name, "namespace": namespace}
+        return cluster.apply(header | {"metadata": meta, "spec": {"account": name} | spec})
+
+    def tool(*arguments):
+        done = finalizers(cluster.kubeconfig, *arguments)
+        assert not done.err.startswith("error"), done.err
+        return done.out
+
+    live, kept, terminating, stripped = map(create, ["live", "kept", "terminating", "stripped"])
+    gone, undone = (create(name, recoveryWindow="1h") for name in ("gone", "undone"))
+    for each in (live, kept, terminating, stripped, gone, undone):
+        cluster.wait_ready(each)
+    remove(cluster, gone)
+    sandbox.remove("login-operator")
+    cluster.patch(stripped, {"metadata": {"finalizers": None}})
+    cluster.delete(stripped)
+    cluster.delete(terminating)
+
+    crds = [with_second_version(crd, "v1") for crd in manifests.crds(changed_kind.second)]
+    (tmp_path / "crds.yaml").write_text(yaml.safe_dump_all(crds))
+    (tmp_path / "second_release.py").write_text(SECOND_RELEASE)
+    monkeypatch.syspath_prepend(tmp_path)
+    sandbox.add_operator("second_release:controller")
+
+    cluster.wait_gone(terminating)
+    assert "contact" in conditions(cluster.wait_reason(kept, "InvalidSpec"))["Ready"]["message"]
+    cluster.wait_ready(cluster.patch(kept, {"spec": {"contact": "ops"}}))
+    remove(cluster, undone)
+    eventually(lambda: not server.accounts["undone"]["enabled"])
+    undone = cluster.wait_ready(create("undone", contact="ops", adopt=True))
+
+    cluster.wait_reason(live, "InvalidSpec")
+    server.token, token = "changed", server.token
+    cluster.delete(live)
+    cluster.wait_reason(live, "BadCredentials")
+    advice = tool("why", "login/live", "-n", namespace)
+    assert "correct the token" in advice and "create it again" not in advice
+    server.token = token
+    cluster.wait_gone(live)
+
+    eventually(lambda: uid(stripped) in (each["owner"]["uid"] for each in cluster.leftovers()))
+    assert sorted(server.accounts) == ["gone", "kept", "stripped", "undone"]
+    for each in (gone, stripped):
+        tool("leftovers", "reap", uid(each), "--yes")
+    for each in (kept, undone):
+        remove(cluster, each)
+    eventually(lambda: not server.accounts)
