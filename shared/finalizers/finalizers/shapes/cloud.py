@@ -47,7 +47,7 @@ _FORMAT = Format(Receipt, "receipt.json")
 """Beside it is the key `id`, once the id is known. An administrator may have to fill that in."""
 
 
-class _AnySpec(ManagedSpec):
+class AnySpec(ManagedSpec):
     model_config = ConfigDict(extra="allow")
 
 
@@ -149,7 +149,7 @@ class CloudResource(External[C, V]):
                 unreadable = problem
                 continue
             if receipt.kind == self.kind:
-                yield Found(receipt.mark, _AnySpec.model_validate(receipt.spec), [receipt.hold])
+                yield Found(receipt.mark, AnySpec.model_validate(receipt.spec), [receipt.hold])
         if unreadable:
             raise unreadable
 
@@ -246,8 +246,11 @@ def _parse(configmap: Body) -> Stored[Receipt]:
     try:
         return _FORMAT.parse(configmap)
     except Unreadable as error:
-        advice = "restore it, or run the release that wrote it"
-        raise Blocked("BadReceipt", str(error), advice) from None
+        raise bad_receipt(error) from None
+
+
+def bad_receipt(error: Unreadable) -> Blocked:
+    return Blocked("BadReceipt", str(error), "restore it, or run the release that wrote it")
 
 
 def _id_in(stored: Stored[Receipt]) -> str:

@@ -13,15 +13,13 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, Literal
 
-from pydantic import ConfigDict
-
 from finalizers.api.context import Context, Found, Sweep
-from finalizers.api.models import ManagedSpec
-from finalizers.external import C, External, Hold, Observed, Ours, V
+from finalizers.external import External, Hold, Observed, Ours, V
 from finalizers.kube.client import ApiError, Body
 from finalizers.kube.models import Model
 from finalizers.kube.store import Format, Store, Stored, Unreadable
 from finalizers.owner import Owner
+from finalizers.shapes.cloud import AnySpec, C, bad_receipt
 from finalizers.steps import Blocked, Wait, ensure_leading
 
 LABEL = "finalizers.example.com/name-receipt"
@@ -48,10 +46,6 @@ class Receipt(Model):
 
 
 FORMAT = Format(Receipt, "receipt.json")
-
-
-class _AnySpec(ManagedSpec):
-    model_config = ConfigDict(extra="allow")
 
 
 class NamedResource(External[C, V]):
@@ -100,7 +94,7 @@ class NamedResource(External[C, V]):
     def describe(self, ctx: C) -> str:
         return f'{self.kind} "{self.name(ctx)}"'
 
-    async def observe(self, ctx: Any) -> Observed[V] | None:
+    async def observe(self, ctx: C) -> Observed[V] | None:
         name, stored = self.name(ctx), await self._read(ctx)
         state = await self.get(ctx.backend, name)
         if stored and state is None:
@@ -111,7 +105,7 @@ class NamedResource(External[C, V]):
             stored = await self._confirm_or_disown(ctx, stored, state)
         return Observed(stored.value.mark if stored else None, self._hold(ctx.backend, name), state)
 
-    async def create(self, ctx: Any, mark: Owner) -> None:
+    async def create(self, ctx: C, mark: Owner) -> None:
         stored = await self._read(ctx)
         # An earlier create of ours may still land, so its token is sent again. If the receipt is
         # another object's, this write fails, and the next pass reports the Conflict.
@@ -121,13 +115,13 @@ class NamedResource(External[C, V]):
         await self.request(ctx, stored.value.token)
         await self._change(ctx, stored, confirmed=True)
 
-    async def remark(self, ctx: Any, seen: Observed[V], mark: Owner) -> None:
+    async def remark(self, ctx: C, seen: Observed[V], mark: Owner) -> None:
         if seen.mark is None:
             await self._write(ctx, self._new_receipt(ctx, mark, confirmed=True))
         elif (stored := await self._read(ctx)) and stored.value.mark == seen.mark:
             await self._change(ctx, stored, mark=mark, spec=ctx.object.spec.to_body())
 
-    async def delete(self, ctx: Any, ours: Ours[V]) -> Wait | None:
+    async def delete(self, ctx: C, ours: Ours[V]) -> Wait | None:
         return await self.destroy(ctx, ours.state)  # The next `observe` removes the receipt.
 
     async def sweep(self, given: Sweep[Any, Any]) -> AsyncIterator[Found]:
@@ -137,7 +131,7 @@ class NamedResource(External[C, V]):
             try:
                 receipt = FORMAT.parse(configmap).value
             except Unreadable as problem:
-                unreadable = _bad_receipt(problem)
+                unreadable = bad_receipt(problem)
                 continue
             if not receipt.is_at(given.backend_location):
                 continue
@@ -150,11 +144,11 @@ class NamedResource(External[C, V]):
                 with suppress(ApiError):  # A pass got there first, or the next sweep will do it.
                     await store.delete(configmap)
                 continue
-            yield Found(receipt.mark, _AnySpec.model_validate(receipt.spec), [hold])
+            yield Found(receipt.mark, AnySpec.model_validate(receipt.spec), [hold])
         if unreadable:
             raise unreadable
 
-    async def _observe_absent(self, ctx: Any, stored: Stored[Receipt]) -> Observed[V] | None:
+    async def _observe_absent(self, ctx: C, stored: Stored[Receipt]) -> Observed[V] | None:
         """A receipt must not outlive its resource, or it would vouch for the next of that name."""
         receipt = stored.value
         ours = ctx.owner.owns(receipt.mark)
@@ -167,7 +161,7 @@ class NamedResource(External[C, V]):
         return None
 
     async def _confirm_or_disown(
-        self, ctx: Any, stored: Stored[Receipt], state: V
+        self, ctx: C, stored: Stored[Receipt], state: V
     ) -> Stored[Receipt] | None:
         """We asked for it and never saw the answer. Someone else may have taken the name since."""
         made_by_us = self.has_token(state, stored.value.token)
@@ -183,7 +177,7 @@ class NamedResource(External[C, V]):
         await _store(ctx).delete(stored.configmap)
         return None
 
-    def _new_receipt(self, ctx: Any, mark: Owner, confirmed: bool = False) -> Receipt:
+    def _new_receipt(self, ctx: C, mark: Owner, confirmed: bool = False) -> Receipt:
         return Receipt(
             kind=self.kind,
             name=self.name(ctx),
@@ -195,11 +189,11 @@ class NamedResource(External[C, V]):
             confirmed=confirmed,
         )
 
-    async def _read(self, ctx: Any) -> Stored[Receipt] | None:
+    async def _read(self, ctx: C) -> Stored[Receipt] | None:
         try:
             stored = await _store(ctx).read(self._receipt_name(ctx))
         except Unreadable as problem:
-            raise _bad_receipt(problem) from None
+            raise bad_receipt(problem) from None
         if stored and not stored.value.is_at(ctx.backend_location):
             raise Blocked(
                 "BackendMoved",
@@ -210,13 +204,11 @@ class NamedResource(External[C, V]):
             )
         return stored
 
-    async def _change(
-        self, ctx: Any, stored: Stored[Receipt], **changes: object
-    ) -> Stored[Receipt]:
+    async def _change(self, ctx: C, stored: Stored[Receipt], **changes: object) -> Stored[Receipt]:
         return await self._write(ctx, stored.value.model_copy(update=changes), stored.configmap)
 
     async def _write(
-        self, ctx: Any, receipt: Receipt, replacing: Body | None = None
+        self, ctx: C, receipt: Receipt, replacing: Body | None = None
     ) -> Stored[Receipt]:
         labels = {LABEL: self._label(ctx.owner.kind, ctx.backend_name)}
         return await _store(ctx).write(self._receipt_name(ctx), receipt, labels, replacing)
@@ -228,13 +220,13 @@ class NamedResource(External[C, V]):
         """The same for all receipts of this sort of resource, of one operator, on one backend."""
         return _digest(owner_kind, self.kind, backend)
 
-    def _receipt_name(self, ctx: Any) -> str:
+    def _receipt_name(self, ctx: C) -> str:
         """It does not depend on the object, so two objects that want one name meet here."""
         key = _digest(ctx.owner.kind, self.kind, ctx.backend_name, self.name(ctx))
         return f"name-receipt-{key}"
 
 
-def _store(given: Context[Any] | Sweep[Any, Any]) -> Store[Receipt]:
+def _store(given: Context[Any, Any, Any] | Sweep[Any, Any]) -> Store[Receipt]:
     return Store(given.client, given.settings.namespace, FORMAT)
 
 
@@ -244,7 +236,3 @@ def _digest(*parts: str) -> str:
 
 def _where(configmap: Body) -> str:
     return "{name} --namespace {namespace}".format_map(configmap["metadata"])
-
-
-def _bad_receipt(problem: Unreadable) -> Blocked:
-    return Blocked("BadReceipt", str(problem), "restore it, or run the release that wrote it")
