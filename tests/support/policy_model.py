@@ -67,7 +67,7 @@ class Model:
 
     def new_uid(self, prefix):
         self.count += 1
-        return f"{prefix}-{self.count}"
+        return f"{prefix}-{self.count:04}"
 
     def settle(self):
         for _ in range(3):

@@ -24,9 +24,8 @@ def state_of(body: Body, names: Sequence[str]) -> State:
 
 
 class Verdict(enum.Enum):
-    """What a cleanup says of the finalizer."""
+    """What a cleanup returns. To keep the finalizer, it raises."""
 
-    KEEP = enum.auto()
     RELEASE = enum.auto()
     RELEASE_UNLESS_EDITED = enum.auto()
     """The answer came from the spec, so it counts only if the spec is still the same."""

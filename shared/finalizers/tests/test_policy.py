@@ -27,6 +27,10 @@ THEN = st.sampled_from([["delete"], ["delete"], [], ["wait"], ["lose its mark", 
 FILES = st.sampled_from("aab")
 
 
+def was_declined(record, obj):
+    return record.owner.uid in obj.annotations.get(policy.START_EMPTY, "").split(",")
+
+
 class Lives(Model, RuleBasedStateMachine):
     def __init__(self):
         RuleBasedStateMachine.__init__(self)
@@ -92,11 +96,13 @@ class Lives(Model, RuleBasedStateMachine):
                 {"recoveryWindow": "3h"},
                 {policy.PAUSED: "true"},
                 {policy.PAUSED: "false"},
-                {policy.START_EMPTY: "true"},
+                {policy.START_EMPTY: "every record"},
             ]
         )
     )
     def edit(self, change):
+        if policy.START_EMPTY in change:
+            change = {policy.START_EMPTY: ",".join(self.records)}
         (self.obj.annotations if "/" in next(iter(change)) else self.obj.spec).update(change)
         if not self.operator_up:
             self.unseen.add(self.obj.uid)
@@ -178,19 +184,21 @@ class Lives(Model, RuleBasedStateMachine):
 
     def before_window_ends(self, record):
         obj = self.obj
-        told = obj and (obj.annotations.get(policy.START_EMPTY) or obj.was_ready)
+        told = obj and (was_declined(record, obj) or obj.was_ready)
         assert obj is None or told, "rule 1: a window ended while an object waited"
         promised = self.objects[record.owner.uid].spec.get("recoveryWindow", "0s")
         if record.owner.uid not in self.unseen:
             assert self.undoable[record.owner.uid] >= seconds(promised), "rule 2: it was cut short"
 
     def before_first_ready(self, obj):
-        if obj.took_over or obj.annotations.get(policy.START_EMPTY):
+        if obj.took_over:
             return
         marked = {data.mark.uid for data in self.data.values() if data.mark}
         kept = [r for uid, r in self.records.items() if uid in marked and r.state != "Deferred"]
         # A record that is stored once the object has its own resources is not in its way.
-        earlier = [each for each in kept if each.cause is not Cause.SWEEP]
+        earlier = [
+            each for each in kept if each.cause is not Cause.SWEEP and not was_declined(each, obj)
+        ]
         assert not earlier, "rule 3: Ready and empty, beside data of its name"
 
     def before_destroying(self, data):

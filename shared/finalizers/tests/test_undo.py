@@ -1,10 +1,12 @@
 """Whatever keeps an undo waiting, the data is still there when it can go on."""
 
 import json
+import re
 
 import pytest
 
 from finalizer_tools.testing import eventually
+from finalizers.leftovers.record import Leftover
 from support.doctor import finding, target
 from support.shelves import OPERATOR, conditions, events, metric, remove, uid
 
@@ -12,7 +14,6 @@ pytestmark = pytest.mark.slow
 
 SETTINGS = {"resync": "1h", "sweep_interval": "1h"}
 HOLD = "other.example.com/hold"
-START_EMPTY = {"metadata": {"annotations": {"finalizers.example.com/start-empty": "True"}}}
 
 
 def deleted(cluster, shelf, name="one", **spec):
@@ -83,10 +84,30 @@ def test_a_mistyped_adopter_is_refused_and_its_deletion_starts_the_window_again(
 def test_an_object_that_is_told_to_start_empty_lets_the_window_end(cluster, shelf):
     first = deleted(cluster, shelf)
     second = cluster.wait_reason(shelf.widget(file="two"), "Conflict")
-    cluster.wait_ready(cluster.patch(second, START_EMPTY))
+    key, value = re.search(r"annotate this object with (\S+)=([-\w]+)", message(second)).groups()
+    told = {"metadata": {"annotations": {key: value}}, "spec": {"recoveryWindow": "1h"}}
+    cluster.wait_ready(cluster.patch(second, told))
     counting(shelf, first)
     shelf.edit_record(uid(first), expiresAt="2020-01-01T00:00:00Z")
     eventually(lambda: shelf.files() == ["two"] and not shelf.records())
+
+    # The annotation stays in git, and says nothing about the data that this object has gathered.
+    remove(cluster, second)
+    cluster.patch(shelf.widget(file="two"), told)
+    eventually(lambda: cluster.get("Widget", "one", shelf.namespace)["status"].get("conditions"))
+    shelf.edit_record(uid(second), held=None, expiresAt="2020-01-01T00:00:00Z")
+    eventually(lambda: record_of(shelf, second).get("held") == "Wanted")
+    assert shelf.files() == ["two"]
+
+
+def test_an_adoption_keeps_the_record_of_a_namesake_on_another_server(cluster, shelf):
+    elsewhere = deleted(cluster, shelf, deletionPolicy="Retain")
+    moved = record_of(shelf, elsewhere) | {"backendLocation": {"path": "/elsewhere"}}
+    moved["owner"] = moved["owner"] | {"uid": f"0{uid(elsewhere)}"}
+    cluster.create(Leftover.model_validate(moved).to_configmap(cluster.namespace))
+    shelf.ready("witness")  # By now the operator has seen that record.
+    shelf.ready(adopt=True)
+    assert [each["backendLocation"] for each in shelf.records()] == [{"path": "/elsewhere"}]
 
 
 def test_an_adopter_on_a_backend_that_points_elsewhere_does_not_start_empty(cluster, shelf):

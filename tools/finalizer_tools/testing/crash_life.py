@@ -169,7 +169,7 @@ class LifeBesideForeignResources(Life):
         self._operator = self._setup.start(None)
         earlier = await self._leave_resources_behind(sample)
         # The helper would turn it away before any step, and it is the steps that are on trial.
-        unasked = {"metadata": {"annotations": {policy.START_EMPTY: "true"}}}
+        unasked = {"metadata": {"annotations": {policy.START_EMPTY: earlier["metadata"]["uid"]}}}
         self._body = cluster.apply(
             overlay(self._setup.with_fields(sample, {"adopt": False}), unasked)
         )

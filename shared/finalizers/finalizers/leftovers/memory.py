@@ -69,7 +69,9 @@ class Memories:
         return self._by_name.get(name, {}).values()
 
     def keep_only(self, name: Name, uids: Set[str]) -> None:
-        if kept := {uid: each for uid, each in self._by_name.pop(name, {}).items() if uid in uids}:
+        """An unreleased object is remembered too: its DELETED event may be still to come."""
+        namesakes = self._by_name.pop(name, {}).items()
+        if kept := {uid: each for uid, each in namesakes if uid in uids or each.unreleased}:
             self._by_name[name] = kept
 
     def what_was_made(self, body: Body, obj: Managed, finalizers: Sequence[str]) -> policy.Made:

@@ -6,6 +6,9 @@ Resources are destroyed only by the finalize steps, and those run in two cases:
 - for a record that is Deferred after `review`. It became so because its object's cleanup was due
   and could not be waited for, its recovery window ended (`count_window`), or someone ran `reap`.
 
+Even then a step touches only what has the object's mark, on the server that the record names. For a
+kind that is not ours, an object that no longer asks for its resources counts as deleted.
+
 Five rules hold throughout:
 
 1. Nothing is destroyed on a timer while someone may want it (`why_held`).
@@ -169,7 +172,7 @@ def review(record: Leftover, namesake: Managed | None, world: World) -> Leftover
     if namesake and namesake.metadata.uid == record.owner.uid:
         record = follow_edits(record, namesake, world, visible=True)
     if record.in_window:
-        return count_window(record, namesake, world)
+        record = count_window(record, namesake, world)
     # `finalizers release` can store a Deferred record just before its object's first claim.
     adopting = any(each.adopted_by == record.owner.uid for each in world.records)
     asked_for = was_reaped(record) or record.cause is Cause.UNANSWERED_CALL
@@ -194,8 +197,9 @@ def decided(
 
 def follow_edits(record: Leftover, obj: Managed, world: World, *, visible: bool) -> Leftover:
     """Another finalizer can keep a released object, and its owner can still edit it then."""
-    # Once the object has gone, Deferred with Retain means that an administrator has reaped it.
-    if not (was_edited(record, obj) or (visible and (record.in_window or overrules(obj, record)))):
+    # While it is visible it also overrules a `reap`, and gets a change to its backend's window.
+    decides_anew = visible and (record.in_window or overrules(obj, record))
+    if not (decides_anew or was_edited(record, obj)):
         return record
     decision = on_deletion(obj, world)
     in_doubt = is_paused(obj.metadata.annotations) or not world.backend_usable
@@ -328,7 +332,9 @@ def why_not_start(obj: Managed, identity: Body, place: Place, world: World) -> B
     same = [each for each in kept if not differences(identity, each) and each.is_on(place)]
     if same:
         return None if obj.spec.adopt else refusals.not_adopting(same[-1], world.namespace)
-    return refusals.other_resources(kept[-1], differences(identity, kept[-1]), world.namespace)
+    return refusals.other_resources(
+        kept[-1], differences(identity, kept[-1]), world.records, world.namespace
+    )
 
 
 def data_in_the_way(obj: Managed, records: Sequence[Leftover]) -> list[Leftover]:
@@ -345,7 +351,9 @@ def check_claim(
 ) -> None:
     """Raise unless an object may replace a namesake's `mark` on `what`. `record` is the mark's."""
     if not adopt:
-        raise refusals.left_behind(what, mark.uid, record)
+        raise refusals.left_behind(
+            what, mark.uid, record, bool(record and record.held is Held.WANTED)
+        )
     if record and record.state == "Deferred":
         raise refusals.TooLate() if record.cause is Cause.WINDOW_ENDED else refusals.going(what)
     if mark.namespace and needs_approval(mark, record, world.namespace):
@@ -377,8 +385,9 @@ def after_success(
         partly = record.changed(holds=rest, adopted_by=None, passed_over_by=uid)
         return partly if rest and not same_resources else None
     if adopted and same_resources and (is_provisional(record) or not rest):
-        return None  # An adopter that gave up has left a second record of the same resources.
-    if record.in_window and (adopted or not (keeps_data and record.holds)):
+        return None  # It is a second record of what was adopted, as of an adopter that gave up.
+    holds_data = keeps_data and bool(record.holds)
+    if record.in_window and (adopted or not holds_data):  # The object need not wait for this one.
         return record.changed(passed_over_by=uid)
     return record
 
@@ -400,7 +409,7 @@ def differences(identity: Body, record: Leftover) -> Body:
 
 
 def does_without(obj: Managed, record: Leftover) -> bool:
-    told = obj.metadata.annotations.get(START_EMPTY, "").strip().lower() == "true"
+    told = record.owner.uid in obj.metadata.annotations.get(START_EMPTY, "").lower()
     return told or record.passed_over_by == obj.metadata.uid
 
 

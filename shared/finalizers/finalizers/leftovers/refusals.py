@@ -1,6 +1,7 @@
 """What an object is told when the policy keeps it from an earlier object's resources."""
 
 import json
+from collections.abc import Sequence
 
 from finalizers.api.conditions import Fact
 from finalizers.kube.client import Body, Name
@@ -10,7 +11,10 @@ from finalizers.owner import LEAVE_IT, Owner
 from finalizers.steps import Blocked
 
 START_EMPTY = "finalizers.example.com/start-empty"
-"""An annotation. With "true", an object does not want what an earlier one of its name left."""
+"""An annotation with the uids of earlier objects whose data this one does not want.
+
+It names them, because it will stay in git and must not speak for data that comes later.
+"""
 
 
 class TooLate(Blocked):
@@ -27,18 +31,21 @@ def foreign(owner: Owner, mark: Owner, what: str) -> Blocked:
     return Blocked("Conflict", f"{what} belongs to {whose}", LEAVE_IT)
 
 
-def left_behind(what: str, uid: str, record: Leftover | None) -> Blocked:
-    message = f"{what} was left by an earlier object of this name (uid {uid}){_held(record)}"
+def left_behind(what: str, uid: str, record: Leftover | None, held: bool) -> Blocked:
+    message = f"{what} was left by an earlier object of this name (uid {uid})"
+    message += ", and its recovery window is held while this object waits" if held else ""
     reap = f", or {_reap(uid)}" if record and record.state != "Deferred" else ""
     return Blocked("Conflict", message, f"set spec.adopt to true to take it over{reap}")
 
 
 def not_adopting(record: Leftover, namespace: Metadata | None) -> Blocked:
-    return left_behind(_what(record, namespace), record.owner.uid, record)
+    return left_behind(_what(record, namespace), record.owner.uid, record, record.in_window)
 
 
-def other_resources(record: Leftover, differences: Body, namespace: Metadata | None) -> Blocked:
-    left = left_behind(_what(record, namespace), record.owner.uid, record).message
+def other_resources(
+    record: Leftover, differences: Body, namesakes: Sequence[Leftover], namespace: Metadata | None
+) -> Blocked:
+    left = not_adopting(record, namespace).message
     fields = ", ".join(
         f"spec.{key}" + (f" (it was {json.dumps(had)})" if _may_know(record, namespace) else "")
         for key, had in differences.items()
@@ -49,8 +56,8 @@ def other_resources(record: Leftover, differences: Body, namespace: Metadata | N
         problem = f'the backend "{record.backend}" no longer points where that is'
         mend = "create the backend again as it was"
     advice = (
-        f"to take it over, {mend}, with spec.adopt; to do without it, annotate this object with "
-        f"{START_EMPTY}=true; or {_reap(record.owner.uid)}"
+        f"to take it over, {mend}, with spec.adopt; to do without it, {_do_without(namesakes)}; "
+        f"or {_reap(record.owner.uid)}"
     )
     return Blocked("Conflict", f"{left}, but {problem}", advice)
 
@@ -66,9 +73,9 @@ def not_approved(mark: Owner, what: str) -> Blocked:
     return Blocked("Conflict", message, advice)
 
 
-def missing(what: str, record: Leftover) -> Blocked:
+def missing(what: str, record: Leftover, namesakes: Sequence[Leftover]) -> Blocked:
     message = f"{what} is gone, though an earlier object of this name left it to be adopted"
-    advice = f"restore it, or annotate this object with {START_EMPTY}=true"
+    advice = f"restore it, or {_do_without(namesakes)}"
     return Blocked("Lost", f"{message} (uid {record.owner.uid})", advice)
 
 
@@ -82,9 +89,9 @@ def _may_know(record: Leftover, namespace: Metadata | None) -> bool:
     return namespace is None or namespace.uid == record.owner.namespace_uid
 
 
-def _held(record: Leftover | None) -> str:
-    held = record is not None and record.in_window
-    return ", and its recovery window is held while this object waits" if held else ""
+def _do_without(records: Sequence[Leftover]) -> str:
+    uids = ",".join(each.owner.uid for each in records if each.holds)
+    return f"annotate this object with {START_EMPTY}={uids}"
 
 
 def _reap(uid: str) -> str:

@@ -77,7 +77,7 @@ class PassContext(Context[Managed]):
         if self.kind.controller.keeps_data and not self._report.holds:
             for record in policy.data_in_the_way(self.object, self.records):
                 if any(hold.kind == kind for hold in record.holds):
-                    raise refusals.missing(what, record)
+                    raise refusals.missing(what, record, self.records)
 
     async def claim(self, mark: Owner | None, what: str, *, if_imported: str = "") -> bool:
         if self.owner.owns(mark):
@@ -149,7 +149,7 @@ class PassContext(Context[Managed]):
         stored = unanswered_in(self.object.status)
         return self.kind.memories.unanswered_at(self.memory, stored, in_cleanup_too=in_cleanup_too)
 
-    def new_record(self, decision: Decision) -> Leftover:
+    def new_record(self, decision: Decision, spec: Body | None = None) -> Leftover:
         controller = self.kind.controller
         # A late delete makes nothing, so it only matters if there is something that it can harm.
         harmful = decision.state != "Deferred" or controller.late_calls_harm_successors
@@ -158,7 +158,7 @@ class PassContext(Context[Managed]):
             decision.state,
             decision.cause,
             owner=self.owner,
-            spec=self.body["spec"],
+            spec=self.body["spec"] if spec is None else spec,
             crd=self.kind.records.crd,
             place=self.handle.place,
             holds=self.object.status.holds,

@@ -12,11 +12,11 @@ from finalizers.kube.store import Stored
 from finalizers.leftovers import policy
 from finalizers.leftovers.memory import until_no_call_can_land
 from finalizers.leftovers.policy import Action, Decision, World
-from finalizers.leftovers.record import Leftover
+from finalizers.leftovers.record import Leftover, is_too_large
 from finalizers.lifecycle import State, state_of
 from finalizers.reporting.telemetry import outcome_fields
 from finalizers.runtime.context import PassContext, context_of_object, context_of_record
-from finalizers.runtime.runner import Phase, log_fields, run_steps
+from finalizers.runtime.runner import Phase, log_fields, run_steps, suspension_steps
 from finalizers.runtime.state import KindState
 from finalizers.steps import Blocked
 
@@ -92,8 +92,11 @@ async def record_gone(kind: KindState, body: Body) -> None:
 async def record_stripped(ctx: PassContext) -> None:
     """Someone else has removed our finalizer. If they stored a record first, that one stays."""
     decision = policy.on_finalizer_lost(ctx.object, World(), overtaken=False)
+    spec, records = ctx.body["spec"], ctx.kind.records
+    if is_too_large(spec):  # The object has gone, so nobody can make that smaller.
+        spec = records.identity(spec)
     try:
-        await ctx.kind.records.create(ctx.new_record(decision))
+        await records.create(ctx.new_record(decision, spec))
     except ApiError as error:
         if error.status != 409:
             raise
@@ -113,15 +116,18 @@ async def tend(kind: KindState, summary: Leftover) -> tuple[Unfinished | None, f
         if state_of(body, kind.controller.finalizers) is not State.DELETING_WITHOUT_FINALIZER:
             return None, math.inf  # The object is still ours to release, and its pass decides.
         own = namesake
-    elif name in kind.gone or kind.cache.get(name, uid):
+    elif kind.is_being_recorded(name, uid) or kind.cache.get(name, uid):
         return None, 1  # The object's last edit may still be on its way to us.
+    kind.memories.of(name, uid).unreleased = False  # Whoever released it has stored this record.
     record = _with_late_calls(kind, stored.value)
     reviewed = policy.review(record, namesake, replace(await _world(kind, record, own), now=now))
     if reviewed != record:
         stored = await kind.records.update(stored, reviewed)
 
-    unfinished = None
-    if reviewed.state == "Deferred" or policy.needs_suspension(reviewed):
+    if record.in_window and reviewed.state == "Deferred":
+        return None, 0  # An adopter that has only just come gets a pass first, to be told so.
+    unfinished, can_suspend = None, bool(suspension_steps(kind.controller))
+    if reviewed.state == "Deferred" or (can_suspend and policy.needs_suspension(reviewed)):
         unfinished = await _run_from_record(kind, stored)
     if reviewed.held or not (reviewed.in_window and reviewed.expires_at):
         return unfinished, kind.settings.resync if reviewed.in_window else math.inf

@@ -8,7 +8,6 @@ from collections.abc import Set
 from finalizers.api.failures import Unfinished
 from finalizers.api.parsing import parse_managed
 from finalizers.kube.client import Body, Name
-from finalizers.kube.queue import Queue
 from finalizers.kube.watch import Watch
 from finalizers.lifecycle import State, state_of
 from finalizers.reporting import status
@@ -22,8 +21,6 @@ _UNKNOWN_BACKENDS = "unknown backends"
 class ObjectLoop:
     def __init__(self, kind: KindState) -> None:
         self._kind, self._cache, self._queue = kind, kind.cache, kind.queue
-        self.gone_queue: Queue[Name] = Queue(kind.settings.workers, longest_retry=2)
-        """For `record_gone`. A record must not wait for a pass that hangs."""
         self._listing = True
 
     # From the watch.
@@ -48,22 +45,24 @@ class ObjectLoop:
                 # A new leader first lists everything: a deletion may wait at the end of the list.
                 self._queue.add(name, kind.settings.resync if held and self._listing else 0)
             return
-        if held or kind.records.get(uid):  # If it is held, its DELETE overtook our finalizer.
+        # If it is held, its DELETE overtook our finalizer.
+        if held or kind.records.get(uid) or kind.memories.of(name, uid).unreleased:
             self._notice_gone(body)
-        else:
-            self._notice_if_unreleased(body)
         if self._cache.is_in_pass(name) and body["spec"].get("deletionPolicy") == "Retain":
             kind.memories.of(name, uid).went_with_retain = True
         self._cache.on_deleted(body)
         kind.forget_what_has_gone(name)
 
     def _notice_if_unreleased(self, body: Body) -> None:
-        if self._kind.memories.of(Name.of(body), body["metadata"]["uid"]).unreleased:
+        name, uid = Name.of(body), body["metadata"]["uid"]
+        if self._kind.memories.of(name, uid).unreleased and not self._kind.is_being_recorded(
+            name, uid
+        ):
             self._notice_gone(body)
 
     def _notice_gone(self, body: Body) -> None:
         self._kind.gone.setdefault(Name.of(body), []).append(body)
-        self.gone_queue.add(Name.of(body))
+        self._kind.gone_queue.add(Name.of(body))
 
     def _on_watch_open(self) -> None:
         """The first listing has ended, so the objects that waited for that get their passes."""
@@ -87,7 +86,7 @@ class ObjectLoop:
             del bodies[0]
         kind.gone.pop(name, None)
         kind.forget_what_has_gone(name)
-        if kind.has_work_without_object(name):
+        if kind.has_work_without_object(name) or name in self._queue.failures:
             self._queue.add(name)
 
     def pool_of(self, name: Name) -> str:
@@ -113,7 +112,9 @@ class ObjectLoop:
             outcome = Outcome(body)
             if body:
                 cache.acting_on(body)
-            if body and self._state(body) is not State.DELETING_WITHOUT_FINALIZER:
+            if body and self._state(body) is State.DELETING_WITHOUT_FINALIZER:
+                self._notice_if_unreleased(body)
+            elif body:
                 with kind.telemetry.log_line("pass", name.name, name.namespace) as log_line:
                     outcome = await Pass(kind, body, log_line).run()
             delays = [outcome.again_in]

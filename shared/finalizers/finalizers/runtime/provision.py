@@ -39,8 +39,11 @@ async def admit(ctx: PassContext, made: Made) -> None:
         advice = "have an administrator reap some, or raise FINALIZERS_MAX_LEFTOVERS"
         raise stop("admit", Blocked("TooManyLeftovers", message, advice))
 
-    if ctx.name in kind.gone:
-        raise stop("admit", Wait(0.25, "Provisioning", "an earlier object is being recorded"))
+    if ctx.name in kind.gone:  # Its record may be in this object's way.
+        message = "an earlier object of this name has gone, and has yet to be recorded"
+        if error := kind.gone_queue.errors.get(ctx.name):
+            raise stop("admit", Blocked("RecordNotStored", f"{message}: {error}", "mend that"))
+        raise stop("admit", Wait(1, "Provisioning", message))
     if Fact.TOO_LATE.of(obj.status) and obj.spec.adopt:
         raise stop("admit", refusals.TooLate())
     Fact.TOO_LATE.clear(obj.status)
@@ -105,10 +108,11 @@ async def _settle_records(ctx: PassContext) -> None:
     ]
     for summary in [*others, *claims]:  # The claims last: they say that there is more to do.
         if stored := await records.read(summary.owner.uid):
+            differs = policy.differences(records.identity(ctx.body["spec"]), summary)
             after = policy.after_success(
                 stored.value,
                 ctx.object,
-                same_resources=not policy.differences(records.identity(ctx.body["spec"]), summary),
+                same_resources=summary.is_on(ctx.handle.place) and not differs,
                 adopted=bool(claims),
                 keeps_data=ctx.kind.controller.keeps_data,
             )

@@ -5,8 +5,10 @@
     deleted:  stop if paused, decide, clean up or store a record, release
     report
 
-The finalizer is released when `_finalize` returns, and at no other time. Whatever does not succeed
-raises `Stopped`, which leaves the finalizer on and goes into the status.
+A pass releases the finalizer only when `_finalize` returns: after a cleanup that has succeeded, or
+with none if the spec is still the one that the decision came from. Whatever does not succeed raises
+`Stopped`, which leaves the finalizer on and goes into the status. Outside a pass, only the commands
+`finalizers release` and `release-all` remove it, and they store a record first.
 """
 
 import math
@@ -153,7 +155,7 @@ class Pass:
         decision = policy.on_deletion(self.obj, world, self.made, timed_out=timed_out)
         stays_visible = bool({*finalizers_of(body)} - {*self.kind.controller.finalizers})
 
-        until, no_record = self.timeout_at, None
+        deadline, store_failure = self.timeout_at, None
         if decision.action in (Action.RETAIN, Action.DEFER):
             try:
                 await store_record(ctx, decision, world, visible=stays_visible)
@@ -161,13 +163,13 @@ class Pass:
                 if decision.action is Action.RETAIN:
                     raise
                 # With no record to defer it to, only a real cleanup can release the object.
-                decision, until, no_record = Decision(Action.CLEAN_UP), math.inf, failure
+                decision, deadline, store_failure = Decision(Action.CLEAN_UP), math.inf, failure
 
         if decision.action is Action.CLEAN_UP:
             try:
-                still_to_record = await clean_up(ctx, until, inherited=ctx.inherited)
+                still_to_record = await clean_up(ctx, deadline, inherited=ctx.inherited)
             except Stopped as failure:
-                raise no_record or failure from None
+                raise store_failure or failure from None
             if still_to_record:
                 await store_record(ctx, still_to_record)
             else:
@@ -217,6 +219,7 @@ class Pass:
             del self.log_line["message"]
 
         news = why and is_news(why, obj, has_status=kind.source.has_status)
+        # `admitted: false` vouches that no step has run. `_apply` says "Provisioning" to lift it.
         admitted = why is None or why.reason == "Provisioning"
         refused = self.made is Made.NO_STEP_RAN and not (admitted or memory.steps_started)
         obj.status.admitted = False if refused else None

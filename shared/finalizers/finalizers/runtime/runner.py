@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from finalizers.api.controller import as_steps
+from finalizers.api.controller import Controller, as_steps
 from finalizers.api.failures import Stopped, Unfinished, explain, stop
 from finalizers.kube.models import now
 from finalizers.reporting.status import PAUSED
@@ -54,10 +54,13 @@ def _steps_of(ctx: PassContext, phase: Phase) -> tuple[Sequence[Step[Any]], str]
     controller = ctx.kind.controller
     if phase is Phase.CLEAN_UP:
         return as_steps(controller.finalize.steps), f"{controller.finalize.name}."
-    steps = as_steps(controller.steps)
-    if phase is Phase.SUSPEND:
-        return [step.suspension for step in reversed(steps) if step.suspension], ""
-    return steps, ""
+    return suspension_steps(controller) if phase is Phase.SUSPEND else as_steps(
+        controller.steps
+    ), ""
+
+
+def suspension_steps(controller: Controller[Any]) -> list[Step[Any]]:
+    return [step.suspension for step in reversed(as_steps(controller.steps)) if step.suspension]
 
 
 def _is_to_run(ctx: PassContext, phase: Phase, step: Step[Any], name: str) -> bool:

@@ -39,7 +39,7 @@ class RunningController:
         self._record_queue: Queue[str] = Queue(kind.settings.workers, longest_retry=2)
         self.queues: list[Queue[Any]] = [
             kind.queue,
-            self.objects.gone_queue,
+            kind.gone_queue,
             self._record_queue,
             self.sweeps.queue,
             kind.backends.queue,
@@ -70,7 +70,7 @@ class RunningController:
         """Start the loops, and return the watches that bring them work."""
         kind, objects, report = self.kind, self.objects, self._report_error
         kind.queue.start(objects.work, partial(report, "pass"), objects.pool_of)
-        objects.gone_queue.start(objects.record_gone, partial(report, "gone"))
+        kind.gone_queue.start(objects.record_gone, partial(report, "gone"))
         self._record_queue.start(self._refresh_records, partial(report, "record"))
         self._record_queue.add(_EVERY_RECORD)
         # Each backend has a pool of its own, so that one that hangs holds up no other.

@@ -60,6 +60,8 @@ class KindState:
         """An object shares its key with the records of its name, so their passes never race."""
         self.gone: dict[Name, list[Body]] = {}
         """The last state of objects that have gone, until their records agree with it."""
+        self.gone_queue: Queue[Name] = Queue(settings.workers, longest_retry=2)
+        """For those, so that a record never waits for a pass that hangs."""
         self.cache = Cache(controller)
         self.memories = Memories(late_call_window(controller, settings), process.earlier_leader)
         self.records = Records(controller, client, settings.namespace, self._on_record_change)
@@ -84,6 +86,9 @@ class KindState:
                 self._crd = await self.client.get(CRDS, self.resource.name, metadata_only=True)
                 self._crd_read_at = began
             return self._crd or (None if self.controller.kind.shape.has_crd else BUILT_IN)
+
+    def is_being_recorded(self, name: Name, uid: str) -> bool:
+        return any(body["metadata"]["uid"] == uid for body in self.gone.get(name, ()))
 
     def has_work_without_object(self, name: Name) -> bool:
         return any(record.awaits_cleanup for record in self.records.named(name))
