@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 import yaml
@@ -12,6 +12,7 @@ from finalizer_tools.testing import eventually
 from support import ROOT
 from support.recipes import running
 from support.shelves import remove
+from support.webhooks import slow_delete
 
 OURS, KOPFS = "plain.test/cleanup", "kopf.zalando.org/KopfFinalizerMarker"
 CRD = yaml.safe_load(
@@ -185,6 +186,17 @@ def test_deleting_the_crd_keeps_the_resources_and_logs_each(cluster, chits, stag
 
 
 @pytest.mark.slow
+def test_a_delete_that_overtakes_the_finalizer_leaks_nothing(sandbox, cluster, chits):
+    body = chits.create("one")
+    with ExitStack() as stack:
+        with slow_delete(sandbox, body):
+            stack.enter_context(chits.runs("after"))
+            cluster.wait(body, lambda now: now["status"]["saw"])
+        assert cluster.read(body) is None
+        eventually(lambda: not chits.exists("one"))
+
+
+@pytest.mark.slow
 def test_the_name_that_kopf_strips_is_refused_before_it_does(cluster, chits):
     body = chits.create("one", finalizers=[OURS])
     with chits.runs("same-name") as operator:
@@ -196,3 +208,8 @@ def test_the_name_that_kopf_strips_is_refused_before_it_does(cluster, chits):
 def test_importing_the_package_does_not_import_kopf():
     program = "import sys, finalizers; sys.exit('kopf' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_small_helper_has_at_most_800_lines():
+    files = (ROOT / "shared/finalizers/finalizers").glob("*.py")
+    assert sum(len(each.read_text().splitlines()) for each in files) <= 800

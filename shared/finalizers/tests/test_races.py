@@ -1,18 +1,12 @@
 """Things that happen between our read and our write."""
 
 import asyncio
-import base64
-import json
-import ssl
 import subprocess
 import sys
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from finalizer_tools.testing import ClusterError, eventually
+from finalizer_tools.testing import eventually
 from finalizers import (
     ApiError,
     Client,
@@ -25,6 +19,7 @@ from finalizers import (
 from finalizers.kube.client import Name, intercepted
 from finalizers.runtime.running import RunningController
 from support.shelves import FINALIZER, OPERATOR, uid
+from support.webhooks import slow_delete
 from support.widgets import controller
 
 CONFIGMAPS = Resource("v1", "ConfigMap")
@@ -119,83 +114,16 @@ def test_an_object_forced_away_while_we_were_not_watching_is_not_repaired(sandbo
     assert shelf.files() == ["witness"]
 
 
-@contextmanager
-def slow_deletes(sandbox, cluster, namespace):
-    """A real admission webhook that holds each DELETE of a Widget until the test lets it go."""
-    arrived, go = threading.Event(), threading.Event()
-
-    class Webhook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            request = review.pop("request")
-            if not request["dryRun"]:
-                arrived.set()
-                go.wait(30)
-            review["response"] = {"uid": request["uid"], "allowed": not request["dryRun"]}
-            self.send_response(200)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(review).encode())
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(sandbox.directory / "pki/server.crt", sandbox.directory / "pki/server.key")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Webhook) as server:
-        server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        rule = {"apiGroups": ["widgets.test"], "apiVersions": ["v1"], "resources": ["widgets"]}
-        webhook = {
-            "name": "slow.widgets.test",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "timeoutSeconds": 30,
-            "rules": [rule | {"operations": ["DELETE"]}],
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-            "clientConfig": {
-                "url": f"https://127.0.0.1:{server.server_port}",
-                "caBundle": base64.b64encode(sandbox.ca_bundle.encode()).decode(),
-            },
-        }
-        configuration = cluster.create(
-            {
-                "apiVersion": "admissionregistration.k8s.io/v1",
-                "kind": "ValidatingWebhookConfiguration",
-                "metadata": {"name": namespace},
-                "webhooks": [webhook],
-            }
-        )
-        try:
-            yield arrived, go
-        finally:
-            go.set()
-            cluster.delete(configuration)
-            server.shutdown()
-
-
 @pytest.mark.parametrize(("policy", "left"), [("Delete", []), ("Retain", ["one"])])
 def test_a_delete_that_overtakes_our_finalizer_leaks_nothing(sandbox, cluster, shelf, policy, left):
     cluster.wait_ready(shelf.body)
-    with slow_deletes(sandbox, cluster, shelf.namespace) as (arrived, go):
-        sandbox.pause(OPERATOR)
-        widget = shelf.widget(deletionPolicy=policy)
-
-        def webhook_is_called():
-            path = f"/apis/widgets.test/v1/namespaces/{shelf.namespace}/widgets/one"
-            try:
-                cluster.request("DELETE", path, {"dryRun": ["All"]})
-            except ClusterError:
-                return True
-            return False
-
-        eventually(webhook_is_called)
-        deleting = threading.Thread(target=cluster.delete, args=[widget])
-        deleting.start()
-        assert arrived.wait(30)
+    sandbox.pause(OPERATOR)
+    widget = shelf.widget(deletionPolicy=policy)
+    with slow_delete(sandbox, widget):
         shelf.fault("make-file", "hang")
         sandbox.resume(OPERATOR)
         eventually(lambda: shelf.calls("make-file"))
         assert cluster.read(widget)["metadata"]["finalizers"] == [FINALIZER]
-        go.set()
-        deleting.join()
     cluster.wait_gone(widget)
     [record] = eventually(shelf.records, timeout=30)  # The pass that makes the file still runs.
     assert record["backendLocation"] == {"path": str(shelf.path)}
