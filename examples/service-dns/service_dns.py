@@ -58,10 +58,9 @@ class Record(f.External[Ctx, Texts]):
 
     async def observe(self, ctx: Ctx) -> f.Observed[Texts] | None:
         host = ctx.object.spec.host
+        # With a hold, the zone's setting has changed and the record is still there.
         if not in_zone(ctx) and not ctx.object.status.holds:
-            return (
-                None  # With a hold the zone's setting has changed, and the record is still there.
-            )
+            return None
         check_zone(ctx)
         reply = await send(ctx, dns.message.make_query(host, "TXT"))
         if reply.rcode() == dns.rcode.NXDOMAIN:
@@ -87,6 +86,10 @@ class Record(f.External[Ctx, Texts]):
         reply = await send(ctx, dns.message.make_query(spec.host, "A"))
         if [str(each) for rrset in reply.answer for each in rrset] != [str(spec.address)]:
             await change(ctx, ours.state, mark=ours.mark, address=spec.address)
+
+    async def suspend(self, ctx: Ctx, ours: f.Ours[Texts]) -> None:
+        """The address may soon be another Service's. The mark stays, and reserves the name."""
+        await change(ctx, ours.state, mark=ours.mark, address=None)
 
     async def delete(self, ctx: Ctx, ours: f.Ours[Texts]) -> None:
         await change(ctx, ours.state, mark=None, address=None)
@@ -123,6 +126,7 @@ async def change(
     if mark:
         strings = textwrap.wrap(str(mark), 255)  # One string of a TXT record holds 255 bytes.
         update.add(name, 60, "TXT", " ".join(map(json.dumps, strings)))
+    if address:
         update.add(name, 60, "A", str(address))
     await send(ctx, update)
 
@@ -148,6 +152,7 @@ controller = f.Controller(
     steps=[f.ensure(Record())],
     finalize=f.Group("cleanup", [f.remove(Record())]),
     settings=DnsSettings,
+    keeps_data=False,
 )
 
 if __name__ == "__main__":

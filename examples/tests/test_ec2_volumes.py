@@ -195,7 +195,9 @@ def test_a_namesake_in_another_region_leaves_a_retained_volumes_receipt_alone(cl
     [receipt] = bookkeeping(cluster, "receipt", account.namespace)
     spec = {"region": "eu-west-1", "endpoint": account.region["spec"]["endpoint"]}
     other = cluster.add_backend("Region", spec | {"settlingTime": "1s"}, KEYS)
-    remove(cluster, account.ready("Volume", region=other["metadata"]["name"], zone="eu-west-1a"))
+    second = account.manifest("Volume", region=other["metadata"]["name"], zone="eu-west-1a")
+    second["metadata"]["annotations"] = {"finalizers.example.com/start-empty": "true"}
+    remove(cluster, cluster.wait_ready(cluster.create(second)))
     remove(cluster, other)
     assert bookkeeping(cluster, "receipt", account.namespace) == [receipt]
 

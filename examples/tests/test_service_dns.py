@@ -121,6 +121,22 @@ def test_a_new_host_replaces_the_old_and_no_host_releases_the_service(site):
     assert site.records() == []
 
 
+def test_in_a_recovery_window_the_name_is_reserved_and_leads_nowhere(cluster, site, dns):
+    remove(cluster, site.published(recovery_window="1h"))
+    eventually(lambda: dns.lookup(site.host("a")) == [])
+    assert site.names() == ["a"]
+
+    adopter = site.create(adopt="true")
+    eventually(lambda: dns.lookup(site.host("a")) == [adopter["spec"]["clusterIP"]])
+    eventually(lambda: not site.records())
+
+
+def test_a_retained_name_does_not_keep_a_namesake_from_another_host(cluster, site):
+    remove(cluster, site.published(deletion_policy="Retain"))
+    cluster.create(service("web", site.namespace, site.host("b")))
+    site.wait_names("a", "b")
+
+
 def test_changes_while_the_operator_is_down_are_cleaned_up(sandbox, cluster, site):
     site.published()
     sandbox.stop(OPERATOR)
