@@ -151,6 +151,32 @@ def test_a_timer_that_needs_kopfs_finalizer_starts_no_fight(cluster, project, tm
     assert project.schemas() == []
 
 
+FAREWELL = """
+import kopf, pathlib
+@kopf.on.delete("legacy.example.com", "v1", "schemas", backoff=0.5)
+def farewell(name, **_):
+    (pathlib.Path(__file__).with_name("ready") / name).touch()
+"""
+
+
+def test_a_remaining_delete_handler_runs_to_its_end(cluster, project, tmp_path):
+    (tmp_path / "farewell.py").write_text(FAREWELL)
+    bodies = dying, live = project.made_by_kopf("dying", "live")
+    cluster.delete(dying)
+    project.install("after")
+    with project.runs("after", tmp_path / "farewell.py"):
+        cluster.wait(live, lambda now: set(now["metadata"]["finalizers"]) == {OURS, KOPFS})
+        cluster.delete(cluster.wait_ready(live))
+        for body in bodies:
+            cluster.wait_reason(body, "KopfHandlers")
+        (tmp_path / "ready").mkdir()
+        for body in bodies:
+            cluster.wait_gone(body)
+        eventually(lambda: not records_in(cluster, project.namespace))
+    assert {each.name for each in (tmp_path / "ready").iterdir()} == {"dying", "live"}
+    assert project.schemas() == []
+
+
 def refusal(project, **options):
     command = project.kopf(schemas_after.__file__, **options)
     done = subprocess.run(command, env=project.env, capture_output=True, text=True, timeout=120)

@@ -21,6 +21,7 @@ from finalizers.install.manifests import (
     lease_names,
 )
 from finalizers.install.startup import CannotStart
+from finalizers.kube.client import Client
 from finalizers.reporting.logs import log
 from finalizers.reporting.telemetry import Telemetry
 from finalizers.runtime.leader import Leader, fenced
@@ -50,6 +51,7 @@ async def serve(
     *,
     on_started: Callable[[], None] = lambda: None,
     take_signals: Callable[[], None] = lambda: None,
+    wrap_client: Callable[[Client], Client] = lambda client: client,
 ) -> None:
     """Run until `stopping` is set. `on_started` is called once the installation is found sound."""
     controller = controllers[0]
@@ -59,7 +61,7 @@ async def serve(
             telemetry.export_spans(controller.name)
         except ImportError:
             raise CannotStart("OTEL_EXPORTER_OTLP_ENDPOINT needs the extra `otel`") from None
-        client = await stack.enter_async_context(startup.connect())
+        client = wrap_client(await stack.enter_async_context(startup.connect()))
         cluster_id = await startup.check(controllers, client, settings)
         window = max(late_call_window(each, settings) for each in controllers)
         kinds = kinds_on_lease(controllers)

@@ -65,7 +65,9 @@ class Pass:
     async def run(self) -> Outcome:
         kind, body, names = self.kind, self.body, self.kind.controller.finalizers
         deleted = is_terminating(body)
-        self.memory.unreleased |= self.made is not Made.NO_STEP_RAN
+        # If only the release is still to do, whoever removes the finalizer orphans nothing.
+        only_release = self.obj.status.cleanup and self.obj.status.cleanup.step == "release"
+        self.memory.unreleased |= self.made is not Made.NO_STEP_RAN and not only_release
         if deleted:
             self.log_line |= {"uid": self.obj.metadata.uid, "policy": self.obj.spec.deletion_policy}
         # Judged before the pass, so that a deadline which passes during it is not missed.

@@ -5,8 +5,9 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
 import click
@@ -14,10 +15,14 @@ import kopf
 
 from finalizers.api.controller import Controller
 from finalizers.api.settings import Settings
+from finalizers.kube.client import CRDS, Body, Client, intercepted
+from finalizers.patches import is_terminating
 from finalizers.reporting import logs
 from finalizers.runtime import operator
+from finalizers.steps import Postponed, Wait
 
 _THREAD = "finalizers"
+_KOPFS_TURN = Wait(30, "KopfHandlers", "kopf's own delete handlers or daemons have yet to finish")
 
 
 def register(controllers: list[Controller[Any]], settings: Settings) -> None:
@@ -31,9 +36,9 @@ def register(controllers: list[Controller[Any]], settings: Settings) -> None:
     name = controllers[0].name
 
     @kopf.on.startup(id=f"start-{name}")
-    async def start(**_: Any) -> None:
+    async def start(settings: kopf.OperatorSettings, **_: Any) -> None:
         try:
-            await thread.start()
+            await thread.start(partial(_leaving_kopf_its_finalizer, controllers, settings))
         except Exception as error:
             raise kopf.PermanentError(str(error)) from None
 
@@ -54,13 +59,40 @@ def _keep_inherited_finalizer(controller: Controller[Any]) -> None:
     """
     kind = controller.kind.resource
 
-    def not_replaced(meta: kopf.Meta, **_: Any) -> bool:
+    def not_replaced(meta: kopf.Meta, status: kopf.Status, **_: Any) -> bool:
         ours = set(controller.finalizers).intersection(meta.get("finalizers", ()))
-        return bool(ours) and controller.finalizer not in ours
+        cleanup = status.get("cleanup")  # Under the old operator's CRD it may be anything.
+        done = isinstance(cleanup, dict) and cleanup.get("reason") == _KOPFS_TURN.reason
+        return bool(ours) and controller.finalizer not in ours and not done
 
     @kopf.on.delete(kind.group, kind.version, kind.plural, id=controller.name, when=not_replaced)
     async def wait_for_the_controller(**_: Any) -> None:
         raise kopf.TemporaryError(f"{controller.name} has yet to clean up", delay=60)
+
+
+def _leaving_kopf_its_finalizer(
+    controllers: list[Controller[Any]], settings: kopf.OperatorSettings, client: Client
+) -> Client:
+    """A client whose release of an object waits until kopf has removed its own finalizer.
+
+    As an earlier name that finalizer would go with ours, and kopf would abandon its handlers.
+    """
+
+    async def wait(method: str, path: str, sent: Any, send: Callable[[], Awaitable[Body]]) -> Body:
+        operations = sent if method == "PATCH" and isinstance(sent, list) else ()
+        lists = {
+            op["op"]: op["value"] or () for op in operations if op["path"] == "/metadata/finalizers"
+        }
+        before, after = set(lists.get("test", ())), set(lists.get("add", ()))
+        for controller in controllers if settings.persistence.finalizer in before - after else ():
+            kind = controller.kind.resource
+            if path.split("/")[-2] == kind.plural and controller.finalizer not in after:
+                crd = await client.get(CRDS, kind.name, metadata_only=True)
+                if crd and not is_terminating(crd):  # If it is, kopf no longer serves the kind.
+                    raise Postponed(_KOPFS_TURN)
+        return await send()
+
+    return intercepted(client, wait)
 
 
 class _OperatorThread:
@@ -72,12 +104,12 @@ class _OperatorThread:
         self._ended: Future[None] = Future()
         self._ask_to_stop: Callable[[], object] = lambda: None
 
-    async def start(self) -> None:
+    async def start(self, wrap_client: Callable[[Client], Client]) -> None:
         """Returns once the installation has been checked."""
         logs.configure_own(self._settings)
         for handler in logging.getLogger().handlers:
             handler.addFilter(_is_worth_logging)
-        threading.Thread(target=self._run, name=_THREAD, daemon=True).start()
+        threading.Thread(target=self._run, args=[wrap_client], name=_THREAD, daemon=True).start()
         await asyncio.wrap_future(self._started)
 
     async def stop(self) -> None:
@@ -85,7 +117,7 @@ class _OperatorThread:
             self._ask_to_stop()
             await asyncio.wrap_future(self._ended)
 
-    def _run(self) -> None:
+    def _run(self, wrap_client: Callable[[Client], Client]) -> None:
         loop, stopping = asyncio.new_event_loop(), asyncio.Event()
         self._ask_to_stop = lambda: loop.call_soon_threadsafe(stopping.set)
         serving = operator.serve(
@@ -93,6 +125,7 @@ class _OperatorThread:
             self._settings,
             stopping,
             on_started=lambda: self._started.set_result(None),
+            wrap_client=wrap_client,
         )
         try:
             loop.run_until_complete(serving)
