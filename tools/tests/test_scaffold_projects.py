@@ -145,9 +145,9 @@ def test_make_upgrade_installs_another_build_of_the_same_release(teams, wheel, t
 @pytest.mark.parametrize(
     ("origin", "options", "some"),
     [
-        ("backup", "--kind Bucket", "test_location"),
-        ("database", "--kind Store --no-extras", "test_objects"),
-        ("wormhole", "--kind Proxy", "test_lifecycle"),
+        ("backup", "--kind Bucket", "test_api"),
+        ("database", "--kind Store --no-extras", "deleting_a_duplicate"),
+        ("wormhole", "--kind Proxy", "test_spec"),
     ],
 )
 def test_a_copy_passes_its_tests_with_no_other_operators_library(

@@ -37,6 +37,7 @@ class Faulty(AccountServer):
 @pytest.fixture(scope="module")
 def server(sandbox, cluster):
     env = {"FINALIZERS_RESYNC": "1s", "FINALIZERS_SWEEP_INTERVAL": "1s"}
+    env["FINALIZERS_LATE_CALL_WINDOW"] = "30s"
     name = sandbox.add_operator("finalizer_tools.scaffold.service.main:controller", env=env)
     with Faulty() as running:
         cluster.add_backend(SERVER, {"url": running.url}, {"token": running.token}, "default")
@@ -104,6 +105,20 @@ def test_a_name_that_is_taken_while_our_create_is_unanswered_is_a_conflict(
     remove(cluster, cluster.wait_reason(body, "Conflict"))
     assert server.accounts[namespace] == theirs
     assert receipts() == []
+
+
+@pytest.mark.slow
+def test_a_create_that_lands_after_its_retry_was_cleaned_up_is_removed_too(
+    cluster, server, namespace, create, receipts
+):
+    server.failing.add(namespace)
+    body = create()
+    late = eventually(lambda: server.undelivered.get(namespace))
+    server.failing.remove(namespace)
+    remove(cluster, cluster.wait_ready(body))
+    assert namespace not in server.accounts
+    server.add(**late)
+    eventually(lambda: namespace not in server.accounts and not receipts())
 
 
 def test_a_retained_account_is_adopted_with_a_new_password(cluster, server, namespace, create):

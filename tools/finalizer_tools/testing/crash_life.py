@@ -206,7 +206,9 @@ class LifeBesideForeignResources(Life):
         if (found := scan.marks.get(view["metadata"]["uid"])) is None:
             cause = f": {backend.scrub(repr(scan.error))}" if scan.error else ""
             raise Flaw(f"the sweep does not find the mark of a resource that has no object{cause}")
-        _, invalid = parse_managed(self._operator.model, view | {"spec": found.spec.to_body()})
+        meta = view["metadata"] | {"deletionTimestamp": now()}  # The spec is only for a cleanup.
+        deleted = view | {"metadata": meta, "spec": found.spec.to_body()}
+        _, invalid = parse_managed(self._operator.model, deleted)
         if invalid:
             raise Flaw(f"the sweep yields a spec that the kind's model refuses: {invalid}")
 
