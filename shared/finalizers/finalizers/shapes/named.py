@@ -39,6 +39,13 @@ class Receipt(Model):
     """What the create is sent with."""
     confirmed: bool = False
     """Whether the resource is known to be ours. Until then the receipt only reserves the name."""
+    deleting: bool = False
+    """Whether its owner is deleting the resource while one of its creates may still land."""
+
+    @property
+    def reserves_name(self) -> bool:
+        """Whether only its owner may drop it, even though nothing has that name."""
+        return self.deleting or not self.confirmed
 
     def is_at(self, location: Body) -> bool:
         """A field that the backend's kind has gained since makes no difference."""
@@ -119,9 +126,13 @@ class NamedResource(External[C, V]):
         if seen.mark is None:
             await self._write(ctx, self._new_receipt(ctx, mark, confirmed=True))
         elif (stored := await self._read(ctx)) and stored.value.mark == seen.mark:
-            await self._change(ctx, stored, mark=mark, spec=ctx.object.spec.to_body())
+            spec = ctx.object.spec.to_body()
+            await self._change(ctx, stored, mark=mark, spec=spec, deleting=False)
 
     async def delete(self, ctx: C, ours: Ours[V]) -> Wait | None:
+        if ctx.late_calls_pending and (stored := await self._read(ctx)):
+            await self._change(ctx, stored, deleting=True)
+            ensure_leading()
         return await self.destroy(ctx, ours.state)  # The next `observe` removes the receipt.
 
     async def sweep(self, given: Sweep[Any, Any]) -> AsyncIterator[Found]:
@@ -135,11 +146,11 @@ class NamedResource(External[C, V]):
                 continue
             if not receipt.is_at(given.backend_location):
                 continue
-            if not receipt.confirmed:  # Whatever has that name may be someone else's.
+            if receipt.confirmed and await self.get(given.backend, receipt.name) is not None:
+                hold = self._hold(given.backend, receipt.name)
+            elif receipt.reserves_name:  # Whatever has that name may be someone else's.
                 command = f"kubectl get configmap {_where(configmap)} --output yaml"
                 hold = Hold(kind=self.kind, name=f"{receipt.name} (unconfirmed)", command=command)
-            elif await self.get(given.backend, receipt.name) is not None:
-                hold = self._hold(given.backend, receipt.name)
             else:
                 with suppress(ApiError):  # A pass got there first, or the next sweep will do it.
                     await store.delete(configmap)
@@ -152,7 +163,7 @@ class NamedResource(External[C, V]):
         """A receipt must not outlive its resource, or it would vouch for the next of that name."""
         receipt = stored.value
         ours = ctx.owner.owns(receipt.mark)
-        if not ours and not receipt.confirmed:
+        if not ours and receipt.reserves_name:
             return Observed(receipt.mark)  # Its owner's create may be on the way.
         if not (ours and ctx.late_calls_pending):
             await _store(ctx).delete(stored.configmap)
