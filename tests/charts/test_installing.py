@@ -89,12 +89,42 @@ def test_one_chart_serves_several_kinds_and_leaves_an_unowned_one_alone(cluster,
         [each.kind.resource.plural] for each in own
     ]
     assert '|namespace"' in only(objects, "PrometheusRule")["spec"]["groups"][0]["rules"][0]["expr"]
-    core = [rule for rule in only(objects, "ClusterRole")["rules"] if "" in rule["apiGroups"]]
+    roles = {each["metadata"]["name"]: each["rules"] for each in of_kind("ClusterRole")}
+    for_tenants = [rule["resources"] for rule in roles[f"{own[0].name}-edit"]]
+    assert for_tenants == [[each.kind.resource.plural] for each in own]
+    core = [rule for rule in roles[own[0].name] if "" in rule["apiGroups"]]
     assert core and not any("namespaces/status" in rule["resources"] for rule in core)
 
     notes = helm("helm4", "install", "several", chart, "--dry-run=server").stdout
     assert f"delete every {own[1].kind.resource.kind}." in notes
     assert "every Namespace that it serves" in notes
+
+
+def test_a_namespaces_own_roles_reach_its_objects_but_no_status_or_backend(
+    cluster, namespace, charts
+):
+    rendered = render(charts / "database-operator")
+    roles = [each for each in rendered if each["metadata"]["name"].endswith(("-view", "-edit"))]
+    roles = [cluster.create(each) for each in roles]
+    for role in ("view", "edit", "admin"):
+        reference = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role}
+        binding = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding"}
+        binding |= {"roleRef": reference, "subjects": [{"kind": "User", "name": role}]}
+        cluster.create(binding | {"metadata": {"name": role, "namespace": namespace}})
+
+    def may(user, verb, resource="databases", **more):
+        what = {"group": "database.example.com", "resource": resource, "verb": verb}
+        review = {"user": user, "resourceAttributes": {"namespace": namespace} | what | more}
+        path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        return cluster.request("POST", path, {"spec": review})["status"]["allowed"]
+
+    granted = [("view", "list"), ("edit", "create"), ("edit", "get"), ("admin", "delete")]
+    eventually(lambda: all(may(*each) for each in granted))
+    assert not may("view", "create")
+    assert not may("admin", "patch", subresource="status")
+    assert not may("admin", "get", "databaseservers")
+    for role in roles:
+        cluster.delete(role)
 
 
 def test_every_pod_meets_the_restricted_standard(cluster, charts):

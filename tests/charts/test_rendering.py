@@ -39,6 +39,7 @@ def access(objects):
         )
         for each in objects
         if "Role" in each["kind"] or each["kind"] == "ServiceAccount"
+        if not each["metadata"]["name"].endswith(("-view", "-edit"))  # Those are for tenants.
     }
 
 
@@ -87,7 +88,6 @@ def test_a_chart_has_the_operators_own_crds_rbac_and_defaults(charts, operator):
     of_the_pod = {"identity", "http_port"}
     defaults = controller.settings.model_construct()
     assert settings.model_dump(exclude=of_the_pod) == defaults.model_dump(exclude=of_the_pod)
-    # Values of their own would change the generated chart, which released projects compare.
     through_env = [
         {"name": "FINALIZERS_LATE_CALL_WINDOW", "value": "2m"},
         {"name": "FINALIZERS_MAX_LEFTOVERS", "value": "50"},
@@ -161,6 +161,48 @@ def test_extra_variables_and_volumes_reach_the_replicas(charts):
     deployment = only(render(charts / "database-operator", *flags), "Deployment")
     pod = deployment["spec"]["template"]["spec"]
     assert {key: (pod | pod["containers"][0])[key][-1:] for key in extra} == extra
+
+
+def test_the_values_that_a_platform_team_expects(charts):
+    digest, spread = "sha256:" + "a" * 64, {"topologyKey": "zone", "maxSkew": 2}
+    values = {
+        "global": {"imageRegistry": "mirror.example.com/"},
+        "image": {"digest": digest},
+        "commonLabels": {"team": "data", "app.kubernetes.io/name": "not-ours"},
+        "envFrom": [{"secretRef": {"name": "proxy"}}],
+        "topologySpreadConstraints": [spread],
+        "serviceAccount": {"name": "chosen"},
+        "networkPolicy": {"enabled": True, "ingress": [{"ports": [{"port": 8080}]}]},
+        "settings": {"watchSecrets": True},
+    }
+    flags = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
+    objects = render(charts / "database-operator", *flags)
+    deployment = only(objects, "Deployment")["spec"]
+    pod, job = deployment["template"]["spec"], only(objects, "Job")["spec"]["template"]["spec"]
+
+    labels = [each["metadata"]["labels"] for each in objects]
+    named = {(each["team"], each["app.kubernetes.io/name"]) for each in labels}
+    assert named == {("data", "database-operator")}
+    for spec in (pod, job):
+        [container] = spec["containers"]
+        assert container["image"] == f"mirror.example.com/database-operator@{digest}"
+        assert (container["envFrom"], spec["serviceAccountName"]) == (values["envFrom"], "chosen")
+    assert pod["topologySpreadConstraints"] == [spread | {"labelSelector": deployment["selector"]}]
+    subjects = [subject["name"] for each in objects for subject in each.get("subjects", ())]
+    assert [*subjects, only(objects, "ServiceAccount")["metadata"]["name"]] == ["chosen"] * 4
+    policy = only(objects, "NetworkPolicy")["spec"]
+    assert (policy["podSelector"], len(policy["ingress"])) == (deployment["selector"], 2)
+
+    own = ["--set", "rbac.create=false,serviceAccount.create=false"]
+    kinds = {each["kind"] for each in render(charts / "database-operator", *flags, *own)}
+    assert not [kind for kind in kinds if "Role" in kind or kind == "ServiceAccount"]
+
+
+@pytest.mark.parametrize(("kubernetes", "api"), [("1.35.2", "v1beta1"), ("1.36.0-eks.1", "v1")])
+def test_the_admission_policy_has_the_api_version_of_its_cluster(charts, kubernetes, api):
+    flags = ["--set", "admissionPolicy.enabled=true", "--kube-version", kubernetes]
+    policy = only(render(charts / "backup-operator", *flags), "MutatingAdmissionPolicy")
+    assert policy["apiVersion"] == f"admissionregistration.k8s.io/{api}"
 
 
 def test_the_service_and_the_budget_select_the_replicas_and_not_the_hooks(charts):

@@ -1,6 +1,6 @@
 {{- define "operator.admissionPolicy" -}}
 {{- if .Values.admissionPolicy.enabled -}}
-{{- $stable := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" }}
+{{- $stable := semverCompare ">=1.36.0-0" .Capabilities.KubeVersion.Version }}
 {{- $apiVersion := print "admissionregistration.k8s.io/" (ternary "v1" "v1beta1" $stable) }}
 {{- range $index, $kind := .Kinds }}
 {{- /* Only the operator can tell which objects of an unowned kind are its own. */}}

@@ -19,14 +19,13 @@ spec:
       {{- end }}
     spec:
       {{- include "operator.pod" . | nindent 6 }}
-      serviceAccountName: {{ .Operator.name }}
+      serviceAccountName: {{ include "operator.serviceAccountName" . }}
       terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "operator.selector" . | nindent 14 }}
+        {{- $replicas := dict "labelSelector" (dict "matchLabels" (include "operator.selector" . | fromYaml)) }}
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ .labelSelector | empty | ternary (merge (deepCopy .) $replicas) . | toJson }}
+        {{- end }}
       volumes:
         # Some client libraries take a CA bundle only as a file.
         - {name: tmp, emptyDir: {sizeLimit: 64Mi}}

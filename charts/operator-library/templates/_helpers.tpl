@@ -1,9 +1,15 @@
 {{/* Names do not follow the release: the CRDs allow one of each operator in a cluster. */}}
 {{- define "operator.labels" -}}
-app.kubernetes.io/name: {{ .Operator.name }}
-app.kubernetes.io/instance: {{ .Release.Name | quote }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | replace "+" "_" | quote }}
-app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- $ours := dict
+  "app.kubernetes.io/name" .Operator.name
+  "app.kubernetes.io/instance" .Release.Name
+  "app.kubernetes.io/version" (.Chart.AppVersion | replace "+" "_")
+  "app.kubernetes.io/managed-by" .Release.Service }}
+{{- merge $ours .Values.commonLabels | toYaml }}
+{{- end }}
+
+{{- define "operator.serviceAccountName" -}}
+{{- .Values.serviceAccount.name | default .Operator.name | quote }}
 {{- end }}
 
 {{/* The replicas, and not the Pods of hooks. */}}
@@ -31,8 +37,13 @@ securityContext: {{- toYaml .Values.podSecurityContext | nindent 2 }}
 
 {{- define "operator.container" -}}
 {{- with .Values.image -}}
-image: {{ printf "%s/%s:%s" (trimSuffix "/" .registry) .repository (.tag | default $.Chart.AppVersion | toString) | quote }}
+{{- $registry := $.Values.global.imageRegistry | default .registry | trimSuffix "/" }}
+{{- $version := empty .digest | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) -}}
+image: {{ printf "%s/%s%s" $registry .repository $version | quote }}
 imagePullPolicy: {{ .pullPolicy }}
+{{- end }}
+{{- with .Values.envFrom }}
+envFrom: {{ toJson . }}
 {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 resources: {{- toYaml .Values.resources | nindent 2 }}

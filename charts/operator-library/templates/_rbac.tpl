@@ -1,13 +1,16 @@
 {{- define "operator.rbac" -}}
+{{- if .Values.serviceAccount.create -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "operator.identity" . | nindent 2 }}
+  name: {{ include "operator.serviceAccountName" . }}
+  namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "operator.labels" . | nindent 4 }}
   {{- with .Values.serviceAccount.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
-{{- range $kind, $rules := .Operator.rules }}
+{{- end }}
+{{- range $kind, $rules := ternary .Operator.rules dict .Values.rbac.create }}
 {{- $metadata := dict "name" $.Operator.name "labels" (include "operator.labels" $ | fromYaml) }}
 {{- if eq $kind "Role" }}
 {{- $_ := set $metadata "namespace" $.Release.Namespace }}
@@ -27,7 +30,8 @@ metadata: {{- toYaml $metadata | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.Operator.name }}}
 subjects:
   - kind: ServiceAccount
-    {{- include "operator.identity" $ | nindent 4 }}
+    name: {{ include "operator.serviceAccountName" $ }}
+    namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
 {{- end }}
 

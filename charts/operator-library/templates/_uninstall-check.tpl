@@ -19,7 +19,7 @@ spec:
       labels: {{- include "operator.labels" . | nindent 8 }}
     spec:
       {{- include "operator.pod" . | nindent 6 }}
-      serviceAccountName: {{ .Operator.name }}
+      serviceAccountName: {{ include "operator.serviceAccountName" . }}
       restartPolicy: Never
       containers:
         - name: check-unused
