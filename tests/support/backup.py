@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from click.testing import CliRunner
 
-from backup_operator.api import API_VERSION, BackupLocation, BackupStatus
+from backup_operator.api import API_VERSION, BackupLocation
 from backup_operator.backend import archive
 from backup_operator.backend.folder import ARCHIVE
 from backup_operator.backend.location import Location
@@ -76,8 +76,8 @@ def blocked(function, *args):
 
 def clean_up(location, who):
     """The operator's finalize steps, without the wait for a cluster."""
-    obj = SimpleNamespace(status=BackupStatus())
-    ctx = SimpleNamespace(backend=location, owner=who, object=obj, removed=lambda *_: None)
+    no_status = dict.fromkeys(["listed", "mark_gone", "removed"], lambda *_: [])
+    ctx = SimpleNamespace(backend=location, owner=who, **no_status)
     for step in controller.finalize.steps:
         asyncio.run(step.run(ctx))
 

@@ -149,10 +149,7 @@ def test_an_adopter_waits_for_late_writes_and_is_then_truthful(
         assert each["status"]["url"] == firsts[each["metadata"]["name"]]["status"]["url"]
     lost = cluster.wait_reason(adopters["batch-delete"], "Lost")  # The archive went first.
     assert "finalizers leftovers reap" in ready_message(lost)
-    if versioned:  # Only the mark's older version went.
-        cluster.wait_reason(adopters["mark-delete"], "Lost")
-    else:  # The whole folder went, so there was nothing to adopt.
-        intact.append(cluster.wait_ready(adopters["mark-delete"]))
+    cluster.wait_reason(adopters["mark-delete"], "Lost")  # It takes no new snapshot in its place.
     before = stored(store, intact)
 
     late.deliver(names)  # S3 would refuse them by now. The stores in these tests do not.
