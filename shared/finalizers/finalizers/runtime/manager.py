@@ -8,7 +8,6 @@ from typing import Any
 from finalizers.api.controller import Controller
 from finalizers.backends.loop import BackendLoop
 from finalizers.kube.client import Client
-from finalizers.kube.watch import merged
 from finalizers.runtime.running import RunningController
 from finalizers.runtime.state import Process
 from finalizers.runtime.watcher import Watcher
@@ -27,7 +26,7 @@ class Manager:
         backend_loops: list[BackendLoop] = []
         self.running = [RunningController(each, process, backend_loops) for each in controllers]
         self._queues = [queue for each in self.running for queue in each.queues]
-        watches = merged(watch for running in self.running for watch in running.start())
+        watches = [watch for running in self.running for watch in running.start()]
         # A kopf instance has one scope: the whole cluster, or some namespaces.
         self._watchers = [
             Watcher(client, settings, [each for each in watches if not each.own_namespace], None),

@@ -17,6 +17,7 @@ from finalizers.kube.client import (
     Body,
     Client,
     Name,
+    Resource,
     new_session,
     retry_after,
 )
@@ -30,17 +31,20 @@ _WORTH_REPEATING = (401, 403, 404, 429)
 
 
 class WatchHealth:
-    """How one watch is doing. kopf does not say, so this is learned from its requests."""
+    """How the watch on one kind is doing. kopf does not say, so this is learned from its requests.
 
-    def __init__(self, watch: Watch, timeout: float) -> None:
-        self.watch, self._timeout = watch, timeout
+    `watches` are all that asked for the kind. They share one connection.
+    """
+
+    def __init__(self, resource: Resource, watches: Sequence[Watch], timeout: float) -> None:
+        self.resource, self.watches, self._timeout = resource, watches, timeout
         self.failure: str | None = None
         self._opened = False
         self._alive_at = time.monotonic()
 
     @property
     def problem(self) -> str | None:
-        unopened = f"the watch on {self.watch.resource.name} is not open yet"
+        unopened = f"the watch on {self.resource.name} is not open yet"
         return self.failure or (None if self._opened else unopened)
 
     @property
@@ -52,7 +56,7 @@ class WatchHealth:
         self._opened, self.failure, self._alive_at = True, None, time.monotonic()
 
     def note_failure(self, cause: str, status: int = 0) -> None:
-        failure = f"the watch on {self.watch.resource.name} failed: {cause}"
+        failure = f"the watch on {self.resource.name} failed: {cause}"
         if failure != self.failure:
             log.warning(failure)
         self.failure = failure
@@ -67,10 +71,11 @@ class Watcher:
         self, client: Client, settings: Settings, watches: Sequence[Watch], namespace: str | None
     ) -> None:
         self._client, self._timeout, self._namespace = client, settings.watch_timeout, namespace
-        self.health = [WatchHealth(watch, self._timeout) for watch in watches]
-        self._by_path = {
-            each.watch.resource.path(namespace=namespace): each for each in self.health
-        }
+        self.health = [
+            WatchHealth(kind, [each for each in watches if each.resource == kind], self._timeout)
+            for kind in dict.fromkeys(each.resource for each in watches)
+        ]
+        self._by_path = {each.resource.path(namespace=namespace): each for each in self.health}
         self._requested: set[str] = set()
         """The paths that the present kopf instance has asked for."""
         self._needs_restart: set[str] = set()
@@ -95,7 +100,8 @@ class Watcher:
             return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
 
         for each in self.health:
-            _register(each.watch, registry)
+            for watch in each.watches:
+                _register(watch, registry)
         return registry
 
     async def _run_kopf(self, take_signals: Callable[[], None]) -> None:
@@ -152,7 +158,7 @@ class Watcher:
         health, watching = self._by_path[path], "watch" in request.url.query
         self._requested.add(path)
         try:
-            only_metadata = health.watch.metadata_only
+            only_metadata = all(watch.metadata_only for watch in health.watches)
             response = await (_for_metadata(request, send) if only_metadata else send(request))
         except aiohttp.ClientError as error:
             health.note_failure(str(error))
@@ -166,7 +172,8 @@ class Watcher:
             raise aiohttp.ClientConnectionError(health.failure)  # kopf retries after this one.
         if watching:
             health.note_open()
-            health.watch.on_open()
+            for watch in health.watches:
+                watch.on_open()
             self._listed_before.add(path)
         elif path in self._listed_before:
             self._on_relisted_page(path, await response.json(), "continue" not in request.url.query)
@@ -177,7 +184,9 @@ class Watcher:
             self._relisted[path] = set()
         self._relisted[path].update(map(Name.of, page.get("items") or ()))
         if not page["metadata"].get("continue"):
-            self._by_path[path].watch.on_relist(self._relisted.pop(path))
+            existing = self._relisted.pop(path)
+            for watch in self._by_path[path].watches:
+                watch.on_relist(existing)
 
     def _settings(self) -> kopf.OperatorSettings:
         settings = kopf.OperatorSettings()
@@ -194,7 +203,8 @@ class Watcher:
         settings.watching.server_timeout = int(self._timeout)
         settings.watching.client_timeout = self._timeout * 1.5
         for each in self.health:
-            settings.watching.label_selectors[each.watch.resource.plural] = each.watch.labels
+            [labels] = {watch.labels for watch in each.watches}
+            settings.watching.label_selectors[each.resource.plural] = labels
         return settings
 
 
