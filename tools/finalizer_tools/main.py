@@ -8,6 +8,9 @@ import sys
 
 from finalizer_tools.errors import Failure
 
+_EXTRAS = {"check": "testing", "new": "testing", "demo": "tools", "sandbox": "tools"}
+"""The commands that need more than the extra `cli`."""
+
 
 def main() -> None:
     """`finalizers` and `kubectl-finalizers`."""
@@ -19,7 +22,8 @@ def main() -> None:
         app()
     except ModuleNotFoundError as missing:
         # Every install gets this command, but only the extras bring its libraries.
-        sys.exit(f"error: {missing}; install finalizer-suite again with its [all] extra")
+        extra = _EXTRAS.get(next(iter(sys.argv[1:]), ""), "cli")
+        sys.exit(f"error: {missing}; install finalizer-suite again with its [{extra}] extra")
     except Failure as failure:
         print(f"error: {failure}", file=sys.stderr)
         sys.exit(failure.status)

@@ -73,6 +73,28 @@ def test_the_demo_works_with_all_extras_and_leaves_nothing(tmp_path, wheel):
     assert list(temporary.iterdir()) == []
 
 
+def test_the_extra_cli_is_enough_for_a_real_cluster_and_others_are_named(tmp_path, wheel, unmanned):
+    scripts = install(tmp_path, "cli", wheel)
+    heavy = [*LIBRARIES.values(), "moto", "pytest", "ruff", "rattler", "psutil"]
+    script = f"import importlib.util as u; print(*filter(u.find_spec, {heavy}))"
+    assert run(scripts / "python", "-c", script, cwd=tmp_path).split() == []
+    env = {"KUBECONFIG": str(unmanned.kubeconfig), "HOME": str(tmp_path)}
+    env["FINALIZERS_SANDBOX"] = str(tmp_path / "unused")
+    for line in ("stuck", "watch --until-empty", "why ns/default", "preview svc/kubernetes"):
+        run(scripts / "finalizers", *line.split(), cwd=tmp_path, **env)
+    for line, said in {
+        "leftovers manifest 1234": "there is no leftover",
+        "release ns/default --finalizer a/b": "is not being deleted",
+        "demo": "[tools]",
+        "sandbox up": "[tools]",
+        "new Queue --group acme.test": "[testing]",
+        "check --sample a.yaml --exists true -- true": "[testing]",
+    }.items():
+        command = [scripts / "finalizers", *line.split()]
+        done = subprocess.run(command, cwd=tmp_path, env=ENV | env, capture_output=True, text=True)
+        assert said in done.stderr, line
+
+
 def test_the_wheel_has_the_known_finalizers(wheel):
     with ZipFile(url2pathname(urlsplit(wheel).path)) as archive:
         assert "finalizer_tools/doctor/known.yaml" in archive.namelist()
@@ -85,7 +107,7 @@ def test_one_extra_runs_its_operator_and_brings_no_other_library(tmp_path, wheel
     script = f"import importlib.util as u; print(*filter(u.find_spec, {candidates}))"
     assert run(scripts / "python", "-c", script, cwd=tmp_path).split() == [LIBRARIES[extra]]
     tool = subprocess.run([scripts / "finalizers"], env=ENV, capture_output=True, text=True)
-    assert "[all]" in tool.stderr
+    assert "[cli]" in tool.stderr
 
     cluster = unmanned.cluster
     example = yaml.safe_load((ROOT / f"operators/{extra}/examples/{extra}.yaml").read_text())
