@@ -111,6 +111,8 @@ def test_a_cluster_that_cannot_be_used_is_one_line(scratch, sandbox, tmp_path, n
     path.write_text("users: [{token: hunter2")
     run = scratch.run("stuck", kubeconfig=path)
     assert run.refused("not a valid kubeconfig") and "hunter2" not in run.err
+    path.write_text(kubeconfig(sandbox, path, "a", "no").read_text().replace("'no'", "no"))
+    assert scratch.run("stuck", kubeconfig=path).refused("namespace", "quotes")
     path.write_text("")
     assert scratch.run("stuck", "--kubeconfig", str(path)).refused("is empty")
 

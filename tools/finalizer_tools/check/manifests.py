@@ -100,7 +100,8 @@ def _read(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise CannotCheck(f"{path} is larger than {LARGEST_FILE // 2**20} MiB")
-        return path.read_text("utf-8")
+        data = path.read_bytes()
+        return data.decode(json.detect_encoding(data))
     except (OSError, UnicodeError) as error:
         raise CannotCheck(f"cannot read {path}: {error}") from None
 

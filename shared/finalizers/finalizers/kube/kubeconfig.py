@@ -122,6 +122,10 @@ def _entries(config: dict[str, Any], kind: str, path: Path) -> dict[str, Entry]:
     for named in config.get(f"{kind}s") or ():
         if (name := str(named.get("name") or "")) in entries:
             raise KubeconfigError(f"the kubeconfig {path} has two {kind}s named {name!r}")
+        if not isinstance((named.get(kind) or {}).get("namespace", ""), str | None):
+            raise KubeconfigError(
+                f"the namespace of {name!r} in {path} is no text: put it in quotes"
+            )
         entry = {key: value for key, value in (named.get(kind) or {}).items() if value}
         for key in entry.keys() & _PATH_FIELDS:
             entry[key] = os.path.normpath(path.parent / entry[key])
