@@ -102,20 +102,28 @@ class Foreign:
         return self.scratch.made[-1]
 
     def controller(self, name, *, namespace=None, image=None, replicas=1, may_write=True):
-        """A Deployment whose Pods count as ready. By default it has a namespace of its own."""
+        """A Deployment whose Pods count as ready. By default it has a namespace of its own.
+
+        `may_write` is True for every kind, or else one `plural.group`, where the plural may be `*`.
+        """
         namespace = namespace or self.cluster.new_namespace()
         labels = {"app": name}
         pod = {"containers": [{"name": "main", "image": f"example.invalid/{image or name}:1"}]}
         template = {"metadata": {"labels": labels}, "spec": pod | {"serviceAccountName": name}}
         spec = {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
         made = self.scratch.make("apps/v1", "Deployment", name, {"namespace": namespace}, spec=spec)
+        role = "cluster-admin"
+        if isinstance(may_write, str):
+            role, (plural, _, group) = unique(name), may_write.partition(".")
+            rules = [{"apiGroups": [group], "resources": [plural], "verbs": ["get", "patch"]}]
+            self.scratch.make(f"{RBAC}/v1", "ClusterRole", role, scoped=False, rules=rules)
         if may_write:
             self.scratch.make(
                 f"{RBAC}/v1",
                 "ClusterRoleBinding",
                 f"{namespace}-{name}",
                 scoped=False,
-                roleRef={"apiGroup": RBAC, "kind": "ClusterRole", "name": "cluster-admin"},
+                roleRef={"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
                 subjects=[{"kind": "ServiceAccount", "namespace": namespace, "name": name}],
             )
         if replicas:

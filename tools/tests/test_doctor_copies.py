@@ -148,6 +148,26 @@ def test_release_does_not_guess_the_operators_namespace(scratch, own_queues, clu
     assert [queues.stored(each).owner.cluster for each in (first, second)] == ["green", default]
 
 
+def test_a_record_gets_a_place_when_the_operators_namespace_goes(scratch, own_queues, cluster):
+    queues, queue = own_queues, scratch.terminate(own_queues.queue(scratch))
+    queues.authorize(scratch)
+    scratch.configmap(namespace=queues.home, finalizers=["acme.test/hold"])
+    cluster.delete(cluster.get("Namespace", queues.home))
+    cluster.wait_gone(queues.own_lease)
+
+    down = finding(scratch.why(queue), "CleanupNotRunning")
+
+    assert queues.home in said(down) and "in another" in said(finding(down, "OperatorDown"))
+    scratch.type(command(down, "kubectl create"))
+    rescue = cluster.get("Namespace", "finalizers-rescue")
+    try:
+        assert scratch.type(command(down, "finalizers release"), answer="y\n").status == 0
+        [left] = scratch.run("leftovers", "-n", scratch.namespace, "-o", "json").json["items"]
+        assert (left["state"], left["owner"]["uid"]) == ("Deferred", queue["metadata"]["uid"])
+    finally:
+        cluster.delete(rescue)
+
+
 def test_a_backend_and_its_secret_are_held_by_users_and_deferred_records(scratch, queues, cluster):
     meta = {"namespace": queues.home, "finalizers": [queues.in_use]}
     secret = scratch.terminate(scratch.make("v1", "Secret", None, meta))

@@ -107,6 +107,7 @@ SITUATIONS = {
     "Pause an object": (ready_database, "condition met", False),
     "Import an existing resource": (unmarked_database, "Approved", False),
     "stuck": (settings, "configmap/settings", False),
+    "watch": (lambda scratch, _: scratch.configmap(), "", False),
     "why": (settings, "reason: ForeignFinalizer", False),
     "preview": (claim, "retained: volume", False),
     "release": (settings, "Removed example.org/archive", True),

@@ -10,7 +10,7 @@ import pytest
 
 from finalizer_tools.doctor import known
 from finalizer_tools.testing import ClusterError, eventually
-from support.doctor import HOLD, finding, pod_spec, said, target, unique
+from support.doctor import HOLD, finding, owned_by, pod_spec, said, target, unique
 from support.doctor_foreign import mentions
 
 pytest_plugins = ["support.doctor_fixtures"]
@@ -42,7 +42,8 @@ def home_with(tmp_path, content):
 def test_the_shipped_file_names_a_source_for_each_of_many_projects():
     entries = known.read(Path(known.__file__).with_name("known.yaml"))
     assert len({each.project for each in entries if "Kubernetes " not in f"{each.project} "}) >= 25
-    assert all(each.source.startswith("https://github.com/") for each in entries)
+    open_source = [each for each in entries if each.project != "EKS Auto Mode"]
+    assert all(each.source.startswith("https://github.com/") for each in open_source)
     page = (Path(__file__).parents[2] / "docs" / "known-finalizers.md").read_text()
     assert mentions(" ".join(page.split()), *{each.project for each in entries})
 
@@ -50,6 +51,8 @@ def test_the_shipped_file_names_a_source_for_each_of_many_projects():
 def test_each_shipped_protection_says_who_uses_the_object():
     has_rule_in_code = {known.CLAIM_PROTECTION, known.VOLUME_PROTECTION}
     entries = known.read(Path(known.__file__).with_name("known.yaml"))
+    # On a Workload, Kueue's resource-in-use stands for a cleanup: stopping its job.
+    entries = [each for each in entries if each.kinds != ["Workload.kueue.x-k8s.io"]]
     unguarded = {name for each in entries if not each.used_by for name in each.finalizers}
     assert {name for name in unguarded if re.search("protect|in-use", name)} == has_rule_in_code
 
@@ -74,14 +77,73 @@ def test_a_users_own_file_protects_and_names_what_leaks(scratch, tmp_path):
         (OWN_FILE.replace("data.archive", "'data archive'"), "known.0.ids.0"),
         (OWN_FILE.replace("version: 1", "version: 2"), "version"),
         ("known: [", "line 1"),
+        (OWN_FILE + OWN_FILE.replace("acme.test/*", "other.test/a"), "repeats version"),
+        (OWN_FILE.replace("[configmap]", "[Restore]"), "no kind Restore"),
+        (OWN_FILE.replace("  project:", "  kinds: [ConfigMap.v1]\n  project:"), "no kind Config"),
         ("#" * 2**20 + "\n", "larger than 1 MiB"),
     ],
-    ids=["field", "path", "version", "syntax", "size"],
+    ids=["field", "path", "version", "syntax", "pasted-twice", "user-kind", "own-kind", "size"],
 )
 def test_a_users_file_with_a_mistake_releases_nothing(scratch, tmp_path, content, problem):
     held, home = scratch.held(), home_with(tmp_path, content.encode())
     assert scratch.release(held, HOLD, "-y", home=home).refused("known.yaml", problem)
     assert scratch.finalizers_on(held) == [HOLD]
+
+
+@pytest.mark.slow
+def test_a_field_that_the_users_cannot_have_releases_nothing(scratch, queues, tmp_path):
+    text = OWN_FILE.replace("[configmap]", f"[Queue.{queues.group}]")
+    home = home_with(tmp_path, text.replace("immutable: [true]", "spec.brokr: [main]").encode())
+    assert scratch.release(scratch.held(), HOLD, "-y", home=home).refused("the field spec.brokr")
+
+
+def test_a_project_is_not_released_while_another_namespace_uses_it(scratch, foreign):
+    finalizer = "resources-finalizer.argocd.argoproj.io"
+    project = scratch.terminate(foreign.make("AppProject.argoproj.io", "team", finalizer))
+    elsewhere = {"namespace": "default"}
+    foreign.make("Application.argoproj.io", "web", meta=elsewhere, spec={"project": "team"})
+    assert scratch.release(project, finalizer, "-y").refused("in use by Application default/web")
+
+
+@pytest.mark.slow
+def test_a_record_of_use_leads_to_the_user_who_still_counts_without_it(scratch, foreign, cluster):
+    group, finalizer = "aws.m.upbound.io", "in-use.crossplane.io"
+    config = scratch.terminate(foreign.make(f"ProviderConfig.{group}", "prod", finalizer))
+    uses = {"providerConfigRef": {"kind": "ProviderConfig", "name": "prod"}}
+    other = {"providerConfigRef": {"kind": "ClusterProviderConfig", "name": "prod"}}
+    bucket = foreign.make(f"Bucket.s3.{group}", "photos", spec=uses)
+    foreign.make(f"Bucket.s3.{group}", "unrelated", spec=other)
+    meta = {"ownerReferences": [owned_by(bucket)[0] | {"controller": True}]}
+    usage = foreign.make(f"ProviderConfigUsage.{group}", "u1", meta=meta, **uses)
+
+    [user] = finding(scratch.why(config), "InUse")["causes"]
+
+    assert user["object"]["name"] == "photos"
+    cluster.delete(usage)
+    assert scratch.release(config, finalizer, "-y").refused("in use by Bucket", "/photos; see")
+
+
+@pytest.mark.slow
+def test_finished_workloads_do_not_count_and_a_store_chosen_by_label_does(scratch, foreign):
+    in_use, group = "kueue.x-k8s.io/resource-in-use", "kueue.x-k8s.io"
+    queue = foreign.make(f"ClusterQueue.{group}", "gpus", in_use, scoped=False)
+    for name, finished in (("done", "True"), ("running", "False")):
+        conditions = [
+            {"type": "Admitted", "status": "True"},
+            {"type": "Finished", "status": finished},
+        ]
+        status = {"admission": {"clusterQueue": "gpus"}, "conditions": conditions}
+        foreign.make(f"Workload.{group}", name, status=status)
+    refusal = scratch.release(scratch.terminate(queue), in_use, "-y")
+    assert refusal.refused("/running") and "/done" not in refusal.err
+
+    finalizer = "secretstore.externalsecrets.io/finalizer"
+    store = foreign.make("SecretStore.external-secrets.io", "vault", finalizer)
+    pushed = {"syncedPushSecrets": {"SecretStore/vault": {}}}
+    foreign.make(
+        "PushSecret.external-secrets.io", "token", spec={"deletionPolicy": "Delete"}, status=pushed
+    )
+    assert scratch.release(scratch.terminate(store), finalizer, "-y").refused("/token")
 
 
 def test_a_users_entry_does_not_switch_off_a_shipped_protection(scratch, foreign, tmp_path):
@@ -119,6 +181,7 @@ def test_a_resource_claim_is_not_released_while_a_pod_has_it(scratch):
     assert scratch.release(claim, protection, "-y").status == 0
 
 
+@pytest.mark.slow
 def test_a_service_cidr_is_not_released_while_a_service_has_an_address_in_it(scratch):
     network, protection = "networking.k8s.io/v1", "networking.k8s.io/service-cidr-finalizer"
     if "servicecidrs" not in str(scratch.cluster.request("GET", f"/apis/{network}")):
@@ -135,6 +198,7 @@ def test_a_service_cidr_is_not_released_while_a_service_has_an_address_in_it(scr
     assert scratch.release(scratch.terminate(cidr), protection, "-y").refused("in use", "/web; see")
 
 
+@pytest.mark.slow
 def test_a_volume_leads_to_its_attachment_its_node_and_its_driver(scratch, foreign, cluster):
     attacher, driver = "external-attacher/ebs-csi-aws-com", "ebs.csi.aws.com"
     foreign.controller("ebs-csi-controller", replicas=0)

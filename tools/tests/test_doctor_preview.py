@@ -128,6 +128,8 @@ def test_it_warns_when_a_controller_or_its_rights_go_before_its_objects(scratch,
 def test_it_warns_when_a_namespace_takes_credentials_and_webhooks_with_it(scratch, foreign):
     scratch.make("v1", "Secret", "login")
     scratch.make("v1", "Secret", "unrelated")
+    writer = foreign.make("Widget.warned.acme.test", "b", HOLD, spec={"secretName": "output"})
+    scratch.make("v1", "Secret", "output", {"ownerReferences": owned_by(writer)})
     foreign.make("Widget.warned.acme.test", "a", HOLD, spec={"secretRef": {"name": "login"}})
     server = foreign.controller("guard", namespace=scratch.namespace, replicas=0, may_write=False)
     scratch.make("v1", "Service", "guard", spec=HEADLESS | {"selector": {"app": "guard"}})

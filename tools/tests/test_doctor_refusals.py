@@ -5,7 +5,7 @@ import json
 import pytest
 
 from finalizer_tools.testing import eventually
-from support.doctor import HOLD, command, finding, reasons, said, target, walk
+from support.doctor import HOLD, command, finding, reasons, said, walk
 from support.doctor_foreign import mentions, missing
 
 pytestmark = pytest.mark.slow
@@ -111,7 +111,7 @@ def test_a_namespace_that_was_forced_away_is_created_again(scratch, foreign, clu
     assert "use another namespace" not in json.dumps(scratch.why(held))
     assert "/settings" in said(finding(scratch.why(namespace), "NamespaceGone"))
     for scope in (["-A"], ["-n", scratch.namespace]):
-        assert "its namespace, which has gone" in scratch.run("stuck", *scope).out
+        assert "its namespace has gone" in scratch.run("stuck", *scope).out
     assert scratch.release(held, HOLD, "-y").refused("removed before its contents")
     foreign.follow(held)
 
@@ -147,7 +147,9 @@ def test_a_controller_that_lost_its_rights_or_its_replicas_is_named(scratch, for
 
     assert mentions(said(forbidden), "-controller may neither update nor patch configmaps")
     scratch.type(command(forbidden, "kubectl auth can-i"))
-    scratch.cluster.kubectl("scale", *target(operator), "--replicas=0")
+    assert forbidden["advice"].startswith("if that is its controller")
+    scratch.cluster.delete(operator)
+    operator = foreign.controller("workflow-controller", replicas=0)
     scratch.type(command(finding(scratch.why(held), "ForeignFinalizer"), "kubectl scale"))
     assert scratch.cluster.read(operator)["spec"]["replicas"] == 1
 

@@ -258,3 +258,127 @@ def test_a_pending_challenge_outlives_cert_manager(scratch, foreign):
     shown = foreign.follow(scratch.terminate(challenge))
 
     assert mentions(shown, "cert-manager", "uninstalled", "shop.example.org")
+
+
+def test_a_paused_ruler_is_skipped_by_its_operator(scratch, foreign):
+    """https://github.com/prometheus-operator/prometheus-operator/pull/8339"""
+    group = "monitoring.coreos.com"
+    foreign.controller("prometheus-operator", may_write=f"thanosrulers.{group}")
+    ruler = foreign.make(
+        f"ThanosRuler.{group}", "a", f"{group}/status-cleanup", spec={"paused": True}
+    )
+
+    shown = foreign.follow(scratch.terminate(ruler))
+
+    assert mentions(shown, "spec.paused", "/prometheus-operator")
+
+
+def test_an_operator_and_its_webhook_went_before_their_objects(scratch, foreign):
+    """https://github.com/VictoriaMetrics/helm-charts/issues/2726"""
+    group, finalizer = "operator.victoriametrics.com", "apps.victoriametrics.com/finalizer"
+    single = foreign.make(f"VMSingle.{group}", "a", finalizer)
+    scratch.configmap("rules", finalizers=[finalizer])
+    hook = foreign.webhook(f"vmsingle.{group}", f"vmsingles.{group}", missing("vm-operator"))
+    foreign.wait_refused(single)
+
+    shown = foreign.follow(foreign.delete_namespace())
+
+    assert mentions(shown, name_of(hook), "vm-operator", "uninstalled")
+
+
+def test_a_search_cluster_shares_its_namespace_with_its_operator(scratch, foreign):
+    """https://github.com/opensearch-project/opensearch-k8s-operator/issues/976"""
+    group = "opensearch.opster.io"
+    foreign.controller(
+        "opensearch-operator", namespace=scratch.namespace, may_write=f"opensearchclusters.{group}"
+    )
+    foreign.controller("opensearch-dashboards", may_write=False)
+    foreign.make(f"OpenSearchCluster.{group}", "logs", "Opster")
+
+    shown = foreign.follow(foreign.delete_namespace())
+
+    assert mentions(shown, "uninstalled", "another namespace") and "dashboards" not in shown
+
+
+def test_a_crd_waits_for_an_object_whose_operator_was_deleted_with_it(scratch, foreign):
+    """https://github.com/operator-framework/operator-sdk/issues/3967"""
+    kind = "ExternalLoadBalancer.lb.lbconfig.io"
+    foreign.make(kind, "masters", "lb.lbconfig.io/finalizer")
+
+    shown = foreign.follow(scratch.terminate(foreign.crd(kind)))
+
+    assert mentions(shown, "masters", "uninstalled")
+
+
+def test_a_dependency_has_gone_but_its_finalizer_has_not(scratch, foreign):
+    """https://github.com/flux-iac/tofu-controller/issues/1293"""
+    group, blocked = "infra.contrib.fluxcd.io", "blocked until rds-1 is deleted"
+    foreign.controller("tofu-controller", may_write=f"terraforms.{group}")
+    foreign.controller("source-controller", image="fluxcd/source-controller", may_write=False)
+    status = {"conditions": [{"type": "Ready", "status": "False", "message": blocked}]}
+    finalizers = "finalizers.tf.contrib.fluxcd.io", "tf.dependency.of.rds-1"
+    network = foreign.make(f"Terraform.{group}", "vpc", *finalizers, status=status)
+
+    shown = foreign.follow(scratch.terminate(network))
+
+    assert mentions(shown, blocked, "/tofu-controller") and "uninstalled" not in shown
+
+
+def test_vault_refuses_to_delete_what_it_refused_to_create(scratch, foreign):
+    """https://github.com/redhat-cop/vault-config-operator/issues/23"""
+    group, denied = "redhatcop.redhat.io", "403: permission denied"
+    foreign.controller("vault-config-operator", may_write=f"secretenginemounts.{group}")
+    status = {"conditions": [{"type": "ReconcileError", "status": "True", "message": denied}]}
+    mount = foreign.make(f"SecretEngineMount.{group}", "kv", "controller-mount", status=status)
+
+    shown = foreign.follow(scratch.terminate(mount))
+
+    assert mentions(shown, denied, "/vault-config-operator") and "uninstalled" not in shown
+
+
+def test_an_object_refers_to_a_secret_that_went_first(scratch, foreign):
+    """https://github.com/crossplane-contrib/provider-kubernetes/pull/76"""
+    group = "kubernetes.crossplane.io"
+    foreign.controller("provider-kubernetes", may_write=f"objects.{group}")
+    source = {"apiVersion": "v1", "kind": "Secret", "name": "db-conn", "namespace": "default"}
+    spec = {"references": [{"patchesFrom": source}]}
+    stuck = foreign.make(
+        f"Object.{group}", "a", "finalizer.managedresource.crossplane.io", spec=spec
+    )
+
+    shown = foreign.follow(scratch.terminate(stuck))
+
+    assert mentions(shown, "db-conn", "/provider-kubernetes")
+
+
+def test_a_kopf_operator_that_marks_namespaces_is_not_running(scratch, foreign, cluster):
+    """https://github.com/rgeraskin/remove-empty-ns-operator/issues/5"""
+    foreign.controller("remove-empty-ns-operator", replicas=0)
+    meta = {"finalizers": ["kopf.zalando.org/KopfFinalizerMarker"]}
+    meta["annotations"] = {"remove-empty-ns-operator.kopf.dev/will-remove": "True"}
+    namespace = cluster.patch(scratch.whole_namespace(), {"metadata": meta})
+
+    shown = foreign.follow(scratch.terminate(namespace))
+
+    assert mentions(shown, "kopf", "/remove-empty-ns-operator")
+
+
+def test_the_lifecycle_manager_went_with_the_chart_that_it_served(scratch, foreign):
+    """https://github.com/pixie-io/pixie/issues/1917"""
+    group = "operators.coreos.com"
+    foreign.make(f"ClusterServiceVersion.{group}", "pixie-operator", f"{group}/csv-cleanup")
+
+    shown = foreign.follow(foreign.delete_namespace())
+
+    assert mentions(shown, "csv-cleanup", "uninstalled")
+
+
+def test_a_running_operator_says_why_it_gives_up_only_in_its_log(scratch, foreign):
+    """https://github.com/netbirdio/kubernetes-operator/issues/191"""
+    foreign.controller("kubernetes-operator", may_write="nbresources.netbird.io")
+    stuck = foreign.make("NBResource.netbird.io", "web", "netbird.io/cleanup")
+
+    shown = foreign.follow(scratch.terminate(stuck))
+
+    assert mentions(shown, "kubectl logs deployment/kubernetes-operator")
+    assert "uninstalled" not in shown

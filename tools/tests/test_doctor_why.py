@@ -13,7 +13,6 @@ from support.doctor import (
     reasons,
     said,
     target,
-    unique,
     walk,
 )
 
@@ -168,28 +167,26 @@ def test_a_webhook_that_blocks_deletes_holds_a_namespace(scratch, cluster):
     assert "blocks deleting it" in down["summary"] and "connection refused" in said(down)
 
 
-def test_a_foreign_finalizer_names_who_set_it_and_guesses_its_controller(scratch, cluster):
-    brand = unique("zebra").replace("-", "")
-    labels = {"app": "x"}
-    template = {"metadata": {"labels": labels}, "spec": pod_spec(None)}
-    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
-    scratch.make("apps/v1", "Deployment", f"{brand}-controller", spec=spec)
+def test_a_foreign_finalizer_names_who_set_it_and_a_guess_drives_no_advice(scratch, foreign):
+    foreign.controller("zebra-exporter", replicas=0, may_write=False)
+    foreign.controller("painter", image="stripe-painter", replicas=0)
     obj = scratch.configmap(finalizers=[HOLD])
-    add = [{"op": "add", "path": "/metadata/finalizers/-", "value": f"{brand}.io/guard"}]
+    add = [{"op": "add", "path": "/metadata/finalizers/-", "value": "zebra.io/guard"}]
     patch = "--type=json", "-p", json.dumps(add), "--field-manager=stripe-painter"
-    cluster.kubectl("patch", *target(obj), *patch)
+    scratch.cluster.kubectl("patch", *target(obj), *patch)
     involved = {"kind": "ConfigMap"} | {k: obj["metadata"][k] for k in ("name", "namespace", "uid")}
-    warning = {"type": "Warning", "reason": "Denied", "message": "the token expired"}
-    scratch.make("v1", "Event", involvedObject=involved, **warning)
+    event = {"type": "Normal", "reason": "Denied", "message": "the token expired"}
+    scratch.make("v1", "Event", involvedObject=involved, **event)
 
-    unclaimed, guarded = scratch.why(scratch.terminate(obj))["causes"]
+    tree = scratch.why(scratch.terminate(obj))
 
+    unclaimed, guarded = tree["causes"]
     assert "set by stripe-painter (from managedFields)" in guarded["evidence"]
-    assert "stripe-painter" not in said(unclaimed)
-    [guess] = [line for line in guarded["evidence"] if f"{brand}-controller" in line]
-    assert guess.startswith("guess") and "0 of 0 replicas ready" in guess
-    assert "guess: its controller was uninstalled" in said(unclaimed)
-    assert "Event Denied: the token expired" in guarded["evidence"]
+    [guess] = [line for line in guarded["evidence"] if "/painter" in line]
+    assert guess.startswith("guess") and guarded["advice"].startswith("if that is")
+    assert "kubectl scale" not in str(tree) and "zebra-exporter" not in str(tree)
+    assert "painter" not in said(unclaimed) and "if it was uninstalled" in unclaimed["advice"]
+    assert "the token expired" in said(tree)
 
 
 def test_a_well_known_finalizer_is_no_guess(scratch):

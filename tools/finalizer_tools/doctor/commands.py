@@ -1,4 +1,4 @@
-"""stuck, why, preview, release and force-delete."""
+"""stuck, watch, why, preview, release and force-delete."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Protocol
@@ -67,6 +67,32 @@ def stuck(
         raise Failure(str(failure), status=2) from None  # Status 1 means that some are stuck.
     _print(report, output)
     raise typer.Exit(report.exit_status)
+
+
+@app.command(cls=LikeKubectl)
+def watch(
+    namespace: options.Namespace = None,
+    all_namespaces: options.AllNamespaces = False,
+    until_empty: Annotated[
+        bool, typer.Option("--until-empty", help="End when nothing is terminating.")
+    ] = False,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Follow the deletions as they happen, finalizer by finalizer.
+
+    With --until-empty it exits with 0, or with 3 if some kinds could not be listed.
+    """
+    from finalizer_tools.doctor.session import ClusterFlags
+    from finalizer_tools.doctor.watch import watch
+    from finalizer_tools.doctor.watch_view import view
+
+    async def work(session: "Session") -> int:
+        scope = "" if all_namespaces else session.namespace
+        with view(scope or "the cluster") as show:
+            return await watch(session, scope, show, until_empty=until_empty)
+
+    raise typer.Exit(ClusterFlags(kubeconfig, context, namespace).run(work))
 
 
 @app.command(cls=LikeKubectl)

@@ -1,23 +1,23 @@
 """Explains someone else's finalizer from the traces that its controller leaves."""
 
+import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
-from finalizer_tools.doctor.controllers import add_controller, setters
+from finalizer_tools.doctor.controllers import add_controller
+from finalizer_tools.doctor.dry_run import would_accept
+from finalizer_tools.doctor.evidence import is_manual, setters
 from finalizer_tools.doctor.finding import Finding, Next
-from finalizer_tools.doctor.item import NODES, PODS, Item
-from finalizer_tools.doctor.known import known
+from finalizer_tools.doctor.item import Item, nested
+from finalizer_tools.doctor.kinds import is_built_in
+from finalizer_tools.doctor.known import known, matches
 from finalizer_tools.doctor.output import clip, some
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
-from finalizers.kube.client import EVENTS, Body
+from finalizers.kube.client import Body
 
-_MOST_EVENTS = 3
-_MOST_STATUS_LINES = 8
-_BAD_WHEN_TRUE = re.compile(
-    r"(?i)delet|terminat|finaliz|clean|error|fail|block|stall|degrad|wait|pending|paus|suspend"
-    r"|in.?use|not.?ready"
-)
-_COMPLAINT = re.compile(r"(?i).*(error|message|reason)s?")
+_MOST_OWNERS = 3
+_PAUSE = re.compile(r"(?i)(reconcil\w*?[-_]?)?(paused?|suspend(ed)?)([-_]?reconcil\w*)?")
 
 
 async def finalizer(session: Session, item: Item, name: str) -> Finding:
@@ -30,18 +30,35 @@ async def finalizer(session: Session, item: Item, name: str) -> Finding:
         finding.evidence.append(f"set by {', '.join(managers)} (from managedFields)")
     else:
         finding.evidence.append("managedFields does not say who set it")
-    if not entry and managers and all(each.startswith(("kubectl", "helm")) for each in managers):
-        finding.evidence.append("so it came from a manifest; there may be no controller for it")
+    if not entry and managers and all(map(is_manual, managers)):
+        finding.evidence.append("guess: it came from a manifest, and no controller looks for it")
 
-    finding.advice = "mend what its controller reports, and it removes the finalizer itself"
-    await add_controller(session, finding, item, name)
-    finding.evidence += await warnings(session, item) + leak_lines(item, name)
+    if unexpected := _unexpected(item, name):
+        finding.evidence += [*unexpected, "guess: nothing was made for it, so nothing would leak"]
+        finding.advice = "if it was always so, a manifest set the finalizer; take it out there too"
+    else:
+        finding.advice = "if its controller reports a problem, mend that, and it finishes by itself"
+        await add_controller(session, finding, item, name)
+        finding.evidence += leak_lines(item, name)
     release = session.command("finalizers release", item, "--finalizer", name)
     finding.next += [
         Next("see what it has reported", session.command("kubectl describe", item)),
         Next("last resort, which may leak", release),
     ]
     return finding
+
+
+def _unexpected(item: Item, name: str) -> list[str]:
+    """How the object differs from those that a known finalizer is for."""
+    if not (entry := known(name, item)) or entry.ids_of(item):
+        return []
+    return [
+        clip(
+            f"{path} is {some(item.values(path)) or 'not set'}; the finalizer is for {some(usual)}"
+        )
+        for path, usual in entry.expects.items()
+        if not matches(item.values(path), usual)
+    ]
 
 
 def in_namespace_spec(session: Session, namespace: Item, name: str) -> Finding:
@@ -64,46 +81,32 @@ def leak_lines(item: Item, name: str) -> list[str]:
     return [f"if it is skipped, {entry.leaks}", *ids]
 
 
-async def warnings(session: Session, item: Item) -> list[str]:
-    """The object's latest Warning Events, if we may read them."""
+async def pause(session: Session, item: Item) -> Finding | None:
+    """A pause on the object or its owners. Many controllers then leave even a deletion alone."""
+    owners: list[Item | None] = []
     with suppress(*REQUEST_ERRORS):
-        fields = f"involvedObject.uid={item.uid},type=Warning"
-        events = await session.items(EVENTS, item.namespace, fields=fields)
-        events.sort(key=lambda e: e.body.get("lastTimestamp") or e.meta["creationTimestamp"])
-        latest = events[-_MOST_EVENTS:]
-        return [f"Event {e.body.get('reason')}: {e.body.get('message')}" for e in latest]
-    return []
+        owners = [await session.owner(item, each) for each in item.owners[:_MOST_OWNERS]]
+    for paused in filter(None, [item, *owners]):
+        for place, resume in _pauses(paused):
+            whose = "it" if paused is item else f"its owner, {paused},"
+            finding = Finding("Paused", clip(f"{whose} has {place}"))
+            finding.evidence = ["guess: its controller skips it for that reason"]
+            finding.advice = "ask whoever paused it; resuming lets the cleanup destroy what it made"
+            if await would_accept(session, paused, resume):
+                change = "--type", "merge", "-p", json.dumps(resume, separators=(",", ":"))
+                command = session.command("kubectl patch", paused, *change)
+                finding.next = [Next("if it may be resumed", command)]
+            return finding
+    return None
 
 
-def status_lines(item: Item) -> list[str]:
-    """Whatever in the object's status may explain why it stays."""
-    if item.is_a(PODS) or item.is_a(NODES):  # Their status is the kubelet's, and about running.
-        return []
-    lines = [_condition_line(each) for each in item.conditions if _is_news(each, item)]
-    for key, value in item.status.items():
-        below = [f"{key}.{inner}" for inner in value] if isinstance(value, dict) else []
-        for path in filter(_COMPLAINT.fullmatch, [key, *below]):
-            lines += [f"status.{path}: {text}" for text in item.values(f"status.{path}")]
-    return [clip(line) for line in lines[:_MOST_STATUS_LINES]]
-
-
-def _is_news(condition: Body, item: Item) -> bool:
-    """Projects name their conditions freely, so leave out only those that are plainly fine."""
-    kind, status = str(condition.get("type")), condition.get("status")
-    if status == "False":
-        return not _BAD_WHEN_TRUE.search(kind) or _changed_since_delete(condition, item)
-    if status == "True":
-        words = f"{kind} {condition.get('reason', '')}"
-        return bool(_BAD_WHEN_TRUE.search(words)) or _changed_since_delete(condition, item)
-    return True
-
-
-def _changed_since_delete(condition: Body, item: Item) -> bool:
-    deleted = item.meta.get("deletionTimestamp")
-    return bool(deleted and str(condition.get("lastTransitionTime") or "") > deleted)
-
-
-def _condition_line(condition: Body) -> str:
-    state = "=".join(str(condition[key]) for key in ("type", "status") if condition.get(key))
-    details = [str(condition[key]) for key in ("reason", "message") if condition.get(key)]
-    return ": ".join([f"condition {state}", *details])
+def _pauses(item: Item) -> Iterator[tuple[str, Body]]:
+    """Each with the merge patch that lifts it."""
+    for group in ("annotations", "labels"):
+        for key, value in nested(item.meta, group).items():
+            if _PAUSE.fullmatch(key.rpartition("/")[2]) and value.lower() != "false":
+                yield f"the {group[:-1]} {key}", {"metadata": {group: {key: None}}}
+    for key, value in item.spec.items():
+        # A suspended Job or a paused Deployment is deleted as usual.
+        if value is True and _PAUSE.fullmatch(key) and not is_built_in(item.resource):
+            yield f"spec.{key}: true", {"spec": {key: False}}

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
-from finalizer_tools.doctor.controllers import WORKLOADS, service_account, workloads_for
 from finalizer_tools.doctor.finding import Finding
 from finalizer_tools.doctor.item import PODS, Item, nested
 from finalizer_tools.doctor.known import known
@@ -13,18 +12,21 @@ from finalizer_tools.doctor.references import cleanup_secrets, secrets_in
 from finalizer_tools.doctor.scan import Inventory, inventory
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
 from finalizer_tools.doctor.webhooks import covers, selects, webhooks
+from finalizer_tools.doctor.workloads import (
+    BINDINGS,
+    ROLES,
+    WORKLOADS,
+    Candidate,
+    candidates,
+    in_control_plane,
+    service_account,
+)
 from finalizers.kube.client import CONFIGMAPS, CRDS, SECRETS, Body, Name, Resource
 
 _SERVICES = Resource("v1", "Service")
 _ACCOUNTS = Resource("v1", "ServiceAccount")
-_RBAC = "rbac.authorization.k8s.io/v1"
-_BINDINGS = [
-    Resource(_RBAC, "RoleBinding"),
-    Resource(_RBAC, "ClusterRoleBinding", namespaced=False),
-]
-_ROLES = [Resource(_RBAC, "Role"), Resource(_RBAC, "ClusterRole", namespaced=False)]
 _API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", namespaced=False)
-_NEEDED = [*WORKLOADS, *_BINDINGS, *_ROLES, _SERVICES, _ACCOUNTS, SECRETS]
+_NEEDED = [*WORKLOADS, *BINDINGS, *ROLES, _SERVICES, _ACCOUNTS, SECRETS]
 
 
 async def hazards(session: Session, deleted: dict[str, Item], around: Inventory) -> list[Finding]:
@@ -80,7 +82,7 @@ class _Check:
     async def _held(self) -> list[tuple[Item, str]]:
         """Each object with each of its finalizers, apart from those of the control plane."""
         held = [(each, name) for each in self._items for name in each.finalizers]
-        held = [pair for pair in held if not (entry := known(pair[1], pair[0])) or entry.workloads]
+        held = [pair for pair in held if not in_control_plane(known(pair[1], pair[0]))]
         whole: dict[str, Item] = {}
         # The scan read only metadata. That is enough for the kinds that may be large or secret.
         for resource in {each.resource for each, _ in held} - {SECRETS, CONFIGMAPS, PODS}:
@@ -91,19 +93,19 @@ class _Check:
 
     async def controllers(self) -> None:
         needy: dict[tuple[str, str], list[Item]] = defaultdict(list)
-        found: dict[object, list[Item]] = {}
-        workloads: dict[str, Item] = {}
+        found: dict[object, list[Candidate]] = {}
+        workloads: dict[tuple[str, str], Candidate] = {}
         for item, name in await self._held():
             entry = known(name, item)
             chosen_by = [item.values(path) for path in entry.chosen_by] if entry else []
-            if (alike := (item.resource, name, str(chosen_by))) not in found:
-                found[alike] = await workloads_for(self._session, item, name)
-            for workload in found[alike]:
-                workloads[workload.uid] = workload
-                needy[workload.uid, name].append(item)
+            if (alike := (item.resource, item.namespace, name, str(chosen_by))) not in found:
+                found[alike] = await candidates(self._session, item, name)
+            for each in found[alike]:
+                workloads[each.workload.uid, name] = each
+                needy[each.workload.uid, name].append(item)
         for (uid, name), items in needy.items():
-            workload = workloads[uid]
-            role = f"{'the' if known(name, items[0]) else 'by its name the'} controller of {name}"
+            workload, is_guess = workloads[uid, name].workload, workloads[uid, name].is_guess
+            role = f"{'at a guess ' * is_guess}the controller of {name}"
             if uid in self._deleted:
                 self._warn("RemovesController", workload, role, items)
                 continue
@@ -114,15 +116,15 @@ class _Check:
         account = {"kind": "ServiceAccount", "name": service_account(workload)}
         lost = [self._going(_ACCOUNTS, workload.namespace, account["name"])]
         lost += [self._going(SECRETS, *name) for name in sorted(secrets_in(workload))]
-        if any(each.is_a(kind) for each in self._deleted.values() for kind in _BINDINGS + _ROLES):
-            for binding in [each for kind in _BINDINGS for each in await self._session.items(kind)]:
+        if any(each.is_a(kind) for each in self._deleted.values() for kind in BINDINGS + ROLES):
+            for binding in [each for kind in BINDINGS for each in await self._session.items(kind)]:
                 if any(
                     account.items() <= each.items()
                     and each.get("namespace", binding.namespace) == workload.namespace
                     for each in binding.body.get("subjects") or ()
                 ):
                     role = binding.body["roleRef"]
-                    [kind] = [each for each in _ROLES if each.kind == role["kind"]]
+                    [kind] = [each for each in ROLES if each.kind == role["kind"]]
                     gone = self._going(kind, binding.namespace, role["name"])
                     lost.append(self._deleted.get(binding.uid) or gone)
         return [each for each in lost if each]
@@ -139,7 +141,9 @@ class _Check:
         for name, items in needy.items():
             if (secret := self._going(SECRETS, *name)) and not secret.finalizers:
                 role = "named by objects whose cleanup may have to log in with it"
-                self._warn("RemovesCredentials", secret, role, list(items.values()))
+                owners = {each["uid"] for each in secret.owners}  # They wrote it, for others.
+                readers = [each for each in items.values() if each.uid not in owners]
+                self._warn("RemovesCredentials", secret, role, readers)
 
     async def _lost_server(self, service: Body) -> Item | None:
         """The Service of a webhook or an API if it goes, or else its workload if they all go."""

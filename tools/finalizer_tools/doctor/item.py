@@ -13,7 +13,7 @@ CLAIMS = Resource("v1", "PersistentVolumeClaim")
 VOLUMES = Resource("v1", "PersistentVolume", namespaced=False)
 
 FIELD_PATH = r"^[\w-]+(\.[\w-]+|\[[^\]]+\])*$"
-"""Such as `spec.csi.driver`, or `metadata.labels[example.org/key]` for a key with dots."""
+"""`spec.csi.driver`, `metadata.labels[example.org/key]`, `status.conditions[type=Ready].status`."""
 
 
 def nested(body: Body, *keys: str) -> Body:
@@ -22,6 +22,11 @@ def nested(body: Body, *keys: str) -> Body:
         value = body.get(key)
         body = value if isinstance(value, dict) else {}
     return body
+
+
+def kind_of(resource: Resource) -> str:
+    """As `Kind.group`."""
+    return f"{resource.kind}.{resource.group}".rstrip(".")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,13 +84,22 @@ class Item:
     def condition(self, name: str) -> Body:
         return next((each for each in self.conditions if each.get("type") == name), {})
 
-    def values(self, path: str) -> list[str]:
-        """What is at a `FIELD_PATH`, as text. A list on the way stands for each of its entries."""
+    def at(self, path: str) -> list[object]:
+        """What is at a `FIELD_PATH`. A list on the way stands for each of its entries."""
         found: list[object] = [self.body]
         for bracketed, plain in re.findall(r"\[([^\]]+)\]|([\w-]+)", path):
-            below = [each.get(bracketed or plain) for each in found if isinstance(each, dict)]
+            key, is_filter, wanted = (bracketed or plain).partition("=")
+            mappings = [each for each in found if isinstance(each, dict)]
+            if is_filter:
+                found = [each for each in mappings if each.get(key) == wanted]
+                continue
+            below = [each.get(key) for each in mappings]
             found = [one for each in below for one in (each if isinstance(each, list) else [each])]
-        scalars = [each for each in found if isinstance(each, str | int | float) and each != ""]
+        return found
+
+    def values(self, path: str) -> list[str]:
+        """The same as text, without mappings and what is empty."""
+        scalars = [v for v in self.at(path) if isinstance(v, str | int | float) and v != ""]
         return [each if isinstance(each, str) else json.dumps(each) for each in scalars]
 
     def without_secrets(self) -> "Item":

@@ -109,6 +109,8 @@ known:
   project: Kubernetes
   controller: the cloud controller manager
   workloads: ["*cloud-controller-manager*"]
+  hosted: true
+  expects: {spec.type: [LoadBalancer]}
   waitsFor: the load balancer to be deleted
   leaks: the load balancer stays at the cloud provider
   ids: &balancer [status.loadBalancer.ingress.hostname, status.loadBalancer.ingress.ip]
@@ -121,6 +123,7 @@ known:
   project: Kubernetes CSI
   controller: the CSI driver's provisioner
   workloads: ["*csi*provisioner*", "*csi*controller*"]
+  hosted: true
   chosenBy:
   - spec.csi.driver
   - metadata.annotations[pv.kubernetes.io/migrated-to]
@@ -155,6 +158,7 @@ known:
   project: Kubernetes CSI
   controller: the CSI driver's attacher
   workloads: ["*csi*attacher*", "*csi*controller*"]
+  hosted: true
   chosenBy: [spec.csi.driver, "metadata.annotations[pv.kubernetes.io/migrated-to]"]
   waitsFor: the disk to be detached
   usedBy:
@@ -165,6 +169,7 @@ known:
   project: Kubernetes CSI
   controller: the CSI driver's attacher
   workloads: ["*csi*attacher*", "*csi*controller*"]
+  hosted: true
   chosenBy: [spec.attacher]
   waitsFor: the disk to be detached
   leaks: the disk may stay attached to the machine, while Kubernetes takes it for detached
@@ -178,6 +183,7 @@ known:
   project: Kubernetes CSI
   controller: the snapshot controller
   workloads: ["*snapshot-controller*"]
+  hosted: true
   waitsFor: the snapshots that are being taken of it
   usedBy:
   - kinds: [VolumeSnapshot.snapshot.storage.k8s.io]
@@ -200,6 +206,7 @@ known:
   project: Kubernetes CSI
   controller: the CSI driver's snapshotter
   workloads: ["*csi*snapshotter*", "*csi*controller*"]
+  hosted: true
   chosenBy: [spec.driver]
   waitsFor: the snapshot to be deleted
   leaks: the snapshot stays at the storage provider
@@ -235,6 +242,29 @@ known:
   leaks: the runner stays registered at GitHub
   ids: [spec.githubConfigUrl, status.runnerId]
   source: https://github.com/actions/actions-runner-controller/pull/4619
+- finalizers: [autoscalingrunnerset.actions.github.com/finalizer]
+  project: Actions Runner Controller
+  controller: the runner scale set controller
+  workloads: *runners
+  waitsFor: its listener and runners to go, and its scale set to be deleted at GitHub
+  leaks: the scale set stays at GitHub, and its Secret and roles keep their finalizers
+  ids: [spec.githubConfigUrl, spec.runnerScaleSetName, "metadata.annotations[runner-scale-set-id]"]
+  source: https://github.com/actions/actions-runner-controller/blob/master/controllers/actions.github.com/autoscalingrunnerset_controller.go
+- finalizers: [ephemeralrunnerset.actions.github.com/finalizer]
+  project: Actions Runner Controller
+  controller: the runner scale set controller
+  workloads: *runners
+  waitsFor: its runners to finish their jobs and go
+  leaks: its runners are deleted even if they are running a job
+  source: https://github.com/actions/actions-runner-controller/blob/master/controllers/actions.github.com/ephemeralrunnerset_controller.go
+- finalizers: [autoscalinglistener.actions.github.com/finalizer]
+  project: Actions Runner Controller
+  controller: the runner scale set controller
+  workloads: *runners
+  waitsFor: the listener's Pod and roles to be deleted
+  leaks: its Role and RoleBinding stay in the runner set's namespace
+  ids: [spec.autoscalingRunnerSetNamespace]
+  source: https://github.com/actions/actions-runner-controller/blob/master/controllers/actions.github.com/autoscalinglistener_controller.go
 - finalizers: [actions.github.com/cleanup-protection]
   project: Actions Runner Controller
   controller: the runner scale set controller
@@ -258,8 +288,16 @@ known:
   workloads: &argocd ["*argo*application-controller*"]
   waitsFor: the Applications of the project
   usedBy:
-  - {kinds: [Application.argoproj.io], fields: [spec.project]}
-  source: https://github.com/argoproj/argo-cd/blob/master/pkg/apis/application/v1alpha1/application_defaults.go
+  - {kinds: [Application.argoproj.io], fields: [spec.project], anyNamespace: true}
+  source: https://github.com/argoproj/argo-cd/blob/master/controller/appcontroller.go
+- finalizers: [resources-finalizer.argocd.argoproj.io*]
+  kinds: [ApplicationSet.argoproj.io]
+  project: Argo CD
+  controller: Argo CD's applicationset controller
+  workloads: ["*argo*applicationset-controller*"]
+  waitsFor: its Applications to be deleted in order, if it asks for that
+  leaks: its Applications are deleted in no order
+  source: https://github.com/argoproj/argo-cd/blob/master/applicationset/controllers/applicationset_controller.go
 - finalizers: [resources-finalizer.argocd.argoproj.io*]
   project: Argo CD
   controller: Argo CD's application controller
@@ -275,6 +313,21 @@ known:
   waitsFor: the PostDelete hooks
   leaks: the PostDelete hooks do not run, or what they made stays
   source: https://github.com/argoproj/argo-cd/blob/master/pkg/apis/application/v1alpha1/application_defaults.go
+- finalizers: [pre-delete-finalizer.argocd.argoproj.io*]
+  project: Argo CD
+  controller: Argo CD's application controller
+  workloads: *argocd
+  waitsFor: the PreDelete hooks
+  leaks: the PreDelete hooks do not run, or what they made stays
+  source: https://github.com/argoproj/argo-cd/blob/master/pkg/apis/application/v1alpha1/application_defaults.go
+- finalizers: [argocd.argoproj.io/hook-finalizer]
+  project: Argo CD
+  controller: Argo CD's application controller
+  workloads: *argocd
+  hosted: true
+  waitsFor: its sync to see how the hook ended
+  leaks: a sync that is still running never learns the hook's result
+  source: https://github.com/argoproj/argo-cd/blob/master/gitops-engine/pkg/sync/sync_context.go
 - finalizers: [workflows.argoproj.io/artifact-gc]
   project: Argo Workflows
   controller: the workflow controller
@@ -305,6 +358,13 @@ known:
   leaks: the load balancer or its rules, its target groups and its security groups stay in AWS
   ids: [status.loadBalancer.ingress.hostname, status.addresses.value]
   source: https://github.com/kubernetes-sigs/aws-load-balancer-controller/blob/main/pkg/shared_constants/finalizers.go
+- finalizers: [service.eks.amazonaws.com/resources]
+  project: EKS Auto Mode
+  controller: the load balancer controller that EKS runs
+  waitsFor: the load balancer to be deleted
+  leaks: the load balancer stays in AWS
+  ids: *balancer
+  source: Services of the class eks.amazonaws.com/nlb in public reports; the controller's source is closed
 - finalizers: [elbv2.k8s.aws/resources]
   project: AWS Load Balancer Controller
   controller: the AWS Load Balancer Controller
@@ -339,6 +399,20 @@ known:
   usedBy:
   - {kinds: [Machine.cluster.x-k8s.io], fields: [spec.clusterName]}
   source: https://github.com/kubernetes-sigs/cluster-api/blob/main/api/core/v1beta2/cluster_types.go
+- finalizers: [kubeadm.controlplane.cluster.x-k8s.io]
+  project: Cluster API
+  controller: Cluster API's kubeadm control plane controller
+  workloads: ["*kubeadm-control-plane-controller*"]
+  waitsFor: the cluster's other Machines, and then its own, to be deleted
+  leaks: the control plane's Machines may go before the workers have been drained
+  source: https://github.com/kubernetes-sigs/cluster-api/blob/main/api/controlplane/kubeadm/v1beta2/kubeadm_control_plane_types.go
+- finalizers: [cluster.x-k8s.io/machinedeployment, cluster.x-k8s.io/machineset]
+  project: Cluster API
+  controller: Cluster API's controller
+  workloads: *capi
+  waitsFor: its MachineSets or Machines to be deleted
+  leaks: it goes before its Machines, which are then deleted in the background
+  source: https://github.com/kubernetes-sigs/cluster-api/blob/main/api/core/v1beta2/machinedeployment_types.go
 - finalizers: [cnrm.cloud.google.com/finalizer]
   project: Config Connector
   controller: Config Connector's controller
@@ -374,15 +448,50 @@ known:
   usedBy:
   - kinds: ["ProviderConfigUsage.{group}"]
     fields: [providerConfigRef.name]
+    kindField: providerConfigRef.kind
+    standsForOwner: true
+  - kinds: ["*.{group}"]  # Someone may have deleted a usage whose resource is still there.
+    fields: [spec.providerConfigRef.name]
+    kindField: spec.providerConfigRef.kind
   source: https://github.com/crossplane/crossplane-runtime/blob/main/pkg/reconciler/providerconfig/reconciler.go
 - finalizers: [pushsecret.externalsecrets.io/finalizer]
   project: External Secrets Operator
   controller: the External Secrets Operator
-  workloads: ["*external-secrets"]
+  workloads: &secrets ["*external-secrets", "!*-webhook", "!*-cert-controller"]
   waitsFor: the pushed secrets to be deleted
   leaks: the pushed secrets stay in their stores
   ids: [spec.secretStoreRefs.name, spec.data.match.remoteRef.remoteKey]
   source: https://github.com/external-secrets/external-secrets/blob/main/pkg/controllers/pushsecret/pushsecret_controller.go
+- finalizers: [secretstore.externalsecrets.io/finalizer]
+  project: External Secrets Operator
+  controller: the External Secrets Operator
+  workloads: *secrets
+  waitsFor: the PushSecrets that need it to delete what they pushed
+  usedBy:
+  - kinds: [PushSecret.external-secrets.io]
+    fields: [spec.secretStoreRefs.name]
+    kindField: spec.secretStoreRefs.kind
+    where: {spec.deletionPolicy: [Delete]}
+  - kinds: [PushSecret.external-secrets.io]
+    fields: [status.syncedPushSecrets]
+    where: {spec.deletionPolicy: [Delete]}
+  source: https://github.com/external-secrets/external-secrets/blob/main/pkg/controllers/secretstore/common.go
+- finalizers: [externalsecrets.external-secrets.io/externalsecret-cleanup]
+  project: External Secrets Operator
+  controller: the External Secrets Operator
+  workloads: *secrets
+  waitsFor: its target to be deleted, if its deletionPolicy is Delete
+  leaks: a target that it does not own stays
+  ids: [spec.target.name]
+  source: https://github.com/external-secrets/external-secrets/blob/main/pkg/controllers/externalsecret/externalsecret_controller.go
+- finalizers: [finalizers.fluxcd.io]
+  kinds: ["*.source.toolkit.fluxcd.io"]
+  project: Flux
+  controller: Flux's source controller
+  workloads: [source-controller, "*/source-controller"]
+  waitsFor: its cached artifacts to be deleted
+  leaks: only a cached artifact stays, in the controller's storage
+  source: https://github.com/fluxcd/source-controller/blob/main/internal/controller/gitrepository_controller.go
 - finalizers: [finalizers.fluxcd.io]
   project: Flux
   controller: a Flux controller
@@ -427,6 +536,7 @@ known:
   project: Karpenter
   controller: Karpenter
   workloads: ["*karpenter*"]
+  hosted: true
   waitsFor: the Node to be drained, and its machine to be terminated
   leaks: the machine may keep running
   ids: [spec.providerID, status.providerID]
@@ -435,12 +545,20 @@ known:
   project: Karpenter
   controller: Karpenter
   workloads: ["*karpenter*"]
+  hosted: true
   waitsFor: the NodeClaims of this class
   leaks: its instance profile and launch templates stay in AWS
   ids: [status.instanceProfile]
   usedBy:
   - {kinds: [NodeClaim.karpenter.sh], fields: [spec.nodeClassRef.name]}
   source: https://github.com/aws/karpenter-provider-aws/blob/main/pkg/controllers/nodeclass/termination/controller.go
+- finalizers: [finalizer.keda.sh]
+  kinds: ["*TriggerAuthentication.keda.sh"]
+  project: KEDA
+  controller: KEDA's operator
+  workloads: ["*keda-operator"]
+  waitsFor: KEDA to take it out of its metrics
+  source: https://github.com/kedacore/keda/blob/main/controllers/keda/util/finalizer.go
 - finalizers: [finalizer.keda.sh]
   project: KEDA
   controller: KEDA's operator
@@ -461,7 +579,6 @@ known:
   project: kopf
   controller: an operator built on kopf
   workloads: ["*"]
-  chosenBy: [apiVersion]
   waitsFor: its delete handlers
   leaks: its delete handlers never run
   source: https://github.com/nolar/kopf/blob/main/kopf/_cogs/configs/configuration.py
@@ -481,8 +598,27 @@ known:
   workloads: ["*kueue-controller-manager"]
   waitsFor: the Workloads that it has admitted
   usedBy:
-  - {kinds: [Workload.kueue.x-k8s.io], fields: [status.admission.clusterQueue]}
+  - kinds: [Workload.kueue.x-k8s.io]
+    fields: [status.admission.clusterQueue]
+    unless: {"status.conditions[type=Finished].status": ["True"]}
   source: https://github.com/kubernetes-sigs/kueue/blob/main/apis/kueue/v1beta1/constants.go
+- finalizers: [kueue.x-k8s.io/resource-in-use]
+  kinds: [Workload.kueue.x-k8s.io]
+  project: Kueue
+  controller: Kueue's controller
+  workloads: ["*kueue-controller-manager"]
+  waitsFor: its job to be stopped
+  leaks: its job may keep running, while its quota is given to others
+  ids: [metadata.ownerReferences.name]
+  source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/jobframework/reconciler.go
+- finalizers: [kueue.x-k8s.io/managed]
+  project: Kueue
+  controller: Kueue's controller
+  workloads: ["*kueue-controller-manager"]
+  waitsFor: its Workload to finish, or another Pod to replace it in its group
+  leaks: its Workload may keep its quota
+  ids: ["metadata.labels[kueue.x-k8s.io/pod-group-name]"]
+  source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/jobs/pod/pod_controller.go
 - finalizers: [longhorn.io]
   project: Longhorn
   controller: Longhorn's manager
@@ -507,6 +643,13 @@ known:
   leaks: the backup stays in its storage
   ids: [status.destination]
   source: https://github.com/percona/percona-xtradb-cluster-operator/blob/main/pkg/naming/naming.go
+- finalizers: [percona.com/delete-backups, percona.com/delete-pitr-chunks]
+  project: Percona Operators
+  controller: Percona's operator
+  workloads: *percona
+  waitsFor: the cluster's backups to be deleted
+  leaks: its backups stay in their storage
+  source: https://github.com/percona/percona-server-mongodb-operator/blob/main/pkg/naming/naming.go
 - finalizers: [percona.com/delete-*]
   project: Percona Operators
   controller: Percona's operator
@@ -529,6 +672,13 @@ known:
   leaks: the queue, exchange, user or policy stays in the broker
   ids: [spec.rabbitmqClusterReference.name, spec.vhost, spec.name]
   source: https://github.com/rabbitmq/messaging-topology-operator/blob/main/controllers/utils.go
+- finalizers: [wrangler.cattle.io/managed-etcd-controller]
+  project: k3s and RKE2
+  controller: the server process of k3s or RKE2
+  waitsFor: the Node's etcd member to be removed
+  leaks: the Node's etcd member, if it has one, stays and counts against quorum
+  ids: ["metadata.annotations[etcd.k3s.cattle.io/node-name]", "metadata.annotations[etcd.rke2.cattle.io/node-name]"]
+  source: https://github.com/k3s-io/k3s/blob/master/pkg/etcd/member_controller.go
 - finalizers: [wrangler.cattle.io/*, controller.cattle.io/*]
   project: Rancher
   controller: Rancher or its agent
@@ -561,6 +711,24 @@ known:
     - CephObjectZoneGroup.ceph.rook.io
     - CephRBDMirror.ceph.rook.io
   source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/cluster/dependents.go
+- &ceph
+  finalizers: [cephblockpool.ceph.rook.io]
+  project: Rook
+  controller: Rook's operator
+  workloads: ["*rook-ceph-operator"]
+  waitsFor: what depends on it to go, and then its deletion in Ceph
+  leaks: the pool, file system or store stays in Ceph, with its data
+  ids: [metadata.name, spec.name]
+  usedBy: [{kinds: [CephBlockPoolRadosNamespace.ceph.rook.io], fields: [spec.blockPoolName]}]
+  source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/pool/dependents.go
+- <<: *ceph
+  finalizers: [cephfilesystem.ceph.rook.io]
+  usedBy: [{kinds: [CephFilesystemSubVolumeGroup.ceph.rook.io], fields: [spec.filesystemName]}]
+  source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/file/dependent.go
+- <<: *ceph
+  finalizers: [cephobjectstore.ceph.rook.io]
+  usedBy: [{kinds: [CephObjectStoreUser.ceph.rook.io], fields: [spec.store]}]
+  source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/object/dependents.go
 - finalizers: ["*.ceph.rook.io"]
   project: Rook
   controller: Rook's operator

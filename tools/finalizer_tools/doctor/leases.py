@@ -12,6 +12,9 @@ from finalizer_tools.errors import Failure
 from finalizers import Model, manifests
 from finalizers.kube.client import LEASES, ApiError, Body, Resource
 
+RESCUE = "finalizers-rescue"
+"""Where records go while their operator has no Lease, and no namespace that could take them."""
+
 _CLUSTER_ROLES = Resource("rbac.authorization.k8s.io/v1", "ClusterRole", namespaced=False)
 _BINDINGS = Resource("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", namespaced=False)
 
@@ -23,8 +26,25 @@ async def operator_namespace(session: Session, kind: str) -> str:
     places = await possible_namespaces(session, kind)
     if len(places) == 1:
         return places[0]
+    if not places and await _is_open(session, RESCUE) and not await open_homes(session, kind):
+        return RESCUE
     found = f"a Lease in each of {', '.join(places)}" if places else "no Lease"
     raise Failure(f"the operator of {kind} has {found}: pass --operator-namespace")
+
+
+async def open_homes(session: Session, kind: str) -> list[str]:
+    """The namespaces that RBAC gives for the operator, and in which a record can be created."""
+    return [name for name in sorted(await homes(session, kind)) if await _is_open(session, name)]
+
+
+async def _is_open(session: Session, name: str) -> bool:
+    try:
+        namespace = await session.namespace_named(name)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False
+    return bool(namespace and not namespace.due)
 
 
 async def possible_namespaces(session: Session, kind: str) -> list[str]:
@@ -34,7 +54,7 @@ async def possible_namespaces(session: Session, kind: str) -> list[str]:
     RBAC shows where the operator's ServiceAccount is, Leases in other namespaces do not count.
     """
     places = {lease.namespace for lease in await _named_leases(session, kind)}
-    if places and (authorized := await _authorized_namespaces(session, kind)):
+    if places and (authorized := await homes(session, kind)):
         places &= authorized
     return sorted(places)
 
@@ -46,7 +66,7 @@ async def lease_in(session: Session, kind: str, namespace: str) -> Item | None:
 async def is_authorized(session: Session, kind: str, namespace: str) -> bool:
     """Whether an administrator has said, by RBAC or by a flag, that the operator runs there."""
     given = session.flags.operator_namespace
-    return namespace in ([given] if given else await _authorized_namespaces(session, kind))
+    return namespace in ([given] if given else await homes(session, kind))
 
 
 async def leases(session: Session, namespace: str = "", *, metadata_only: bool) -> list[Item]:
@@ -86,7 +106,7 @@ async def _named_leases(
     return sorted(found, key=lambda lease: str(lease.spec.get("renewTime", "")), reverse=True)
 
 
-async def _authorized_namespaces(session: Session, kind: str) -> set[str]:
+async def homes(session: Session, kind: str) -> set[str]:
     """The namespaces of the ServiceAccounts that may write the status of the kind's API group.
 
     Empty if there are none, as after an uninstall, or if the user may not read RBAC.
@@ -137,10 +157,10 @@ async def operator_state(session: Session, kind: str) -> OperatorState:
         )
     if not (lease := await lease_in(session, kind, namespace)):
         return OperatorState(False, f"it has no Lease in {namespace}", namespace)
-    return replace(_judge(lease), namespace=namespace, problem=_problem(lease))
+    return replace(judge(lease), namespace=namespace, problem=_problem(lease))
 
 
-def _judge(lease: Item) -> OperatorState:
+def judge(lease: Item) -> OperatorState:
     holder, stamp = lease.spec.get("holderIdentity"), lease.spec.get("renewTime")
     stopped = f"{lease} has no holder: the operator was stopped"
     if not stamp:

@@ -2,7 +2,13 @@
 
 from finalizer_tools.doctor.finding import Finding, Next
 from finalizer_tools.doctor.item import Item
-from finalizer_tools.doctor.leases import operator_state
+from finalizer_tools.doctor.leases import (
+    RESCUE,
+    homes,
+    open_homes,
+    operator_state,
+    possible_namespaces,
+)
 from finalizer_tools.doctor.operators import Operator, operators_of
 from finalizer_tools.doctor.output import age
 from finalizer_tools.doctor.records import records_named, unanswered_call
@@ -70,9 +76,9 @@ async def _add_ways_out(
     """Say what becomes of the object's resources, and how it can go without their cleanup."""
     if operator.crd_problem:  # `release` would refuse.
         return
-    release = session.command("finalizers release", item, "--finalizer", name)
     if made_nothing(item):
         finding.evidence.append("it was never admitted, so nothing was made for it")
+        release = session.command("finalizers release", item, "--finalizer", name)
         finding.next.append(Next("let it go now", release))
         return
     try:
@@ -84,10 +90,31 @@ async def _add_ways_out(
         window = " for its recovery window and then destroyed" if decision.window else ""
         because = in_words(decision.cause)
         finding.evidence.append(f"what it holds will be kept{window}, because {because}")
-        finding.next.append(Next("let it go now, and record what is kept", release))
+        purpose = "let it go now, and record what is kept"
     else:
         finding.next.append(_keep(session, operator, item))
-        finding.next.append(Next("let it go now; the operator cleans up later", release))
+        purpose = "let it go now; the operator cleans up later"
+    flags = await _add_place_for_record(session, finding, operator)
+    release = session.command("finalizers release", item, "--finalizer", name, *flags)
+    finding.next.append(Next(purpose, release))
+
+
+async def _add_place_for_record(session: Session, finding: Finding, to: Operator) -> list[str]:
+    """With no Lease to go by, `release` must be told where to store. Returns the flags for that."""
+    try:
+        if session.flags.operator_namespace or await possible_namespaces(session, to.kind):
+            return []
+        if usable := await open_homes(session, to.kind):
+            return ["--operator-namespace", usable[0]] if len(usable) == 1 else []
+        for home in sorted(await homes(session, to.kind)):
+            finding.evidence.append(f"its operator's namespace, {home}, is going or has gone")
+        if not await session.namespace_named(RESCUE):
+            create = session.command("kubectl create namespace", RESCUE)
+            finding.next.append(Next("make a place for its record", create))
+    except REQUEST_ERRORS:
+        return []
+    finding.evidence.append(f"an operator that you install in {RESCUE} takes up records there")
+    return []
 
 
 def _keep(session: Session, operator: Operator, item: Item) -> Next:
@@ -217,9 +244,22 @@ async def operator_health(session: Session, operator: Operator) -> Finding:
             "start it, and the deletion goes on by itself; "
             "if its Pod is there, its log says why it cannot hold its Lease"
         )
+    if state.running is False and await _has_lost_its_home(session, operator):
+        finding.advice = (
+            "it cannot start in a namespace that is being deleted; install it in another, "
+            "with its backends' Secrets, and the deletion goes on by itself"
+        )
     scope = ["-n", state.namespace] if state.namespace else ["-A"]
     finding.next = [Next("look for it", session.command("kubectl get deployments,pods", *scope))]
     return finding
+
+
+async def _has_lost_its_home(session: Session, operator: Operator) -> bool:
+    try:
+        places = await homes(session, operator.kind)
+    except REQUEST_ERRORS:
+        return False
+    return bool(places) and all([await session.is_terminating(each) for each in places])
 
 
 async def deferred(session: Session, record: Leftover) -> Finding:

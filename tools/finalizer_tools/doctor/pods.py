@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from finalizer_tools.doctor.evidence import event_lines
 from finalizer_tools.doctor.finding import Finding, Next
-from finalizer_tools.doctor.foreign import warnings
 from finalizer_tools.doctor.item import NODES, PODS, Item
 from finalizer_tools.doctor.output import age, note, say
 from finalizer_tools.doctor.session import Session
@@ -52,7 +52,7 @@ async def kubelet(session: Session, pod: Item) -> Finding | None:
     return Finding(
         "KubeletBusy",
         f"the kubelet of {node} is reporting, but has not stopped the Pod",
-        evidence + await warnings(session, pod),
+        evidence + await event_lines(session, pod),
         advice="do not force it: look for a hung container, runtime or unmount on the Node",
         next=[
             Next("see the Pod", session.command("kubectl describe", pod)),

@@ -184,6 +184,8 @@ async def _waits_for(session: Session, item: Item, name: str, deleted: dict[str,
             users.items = [each for each in users.items if each.uid not in deleted]
             if staying := users.names():
                 return f"{some(staying)}, which this delete does not remove"
+            if users.gaps:
+                return f"its users, which could not be checked: {some(gap_lines(users.gaps))}"
             if leaving or not (well_known and well_known.leaks):
                 return some(leaving) or "nothing, as it is not in use"
     if well_known:

@@ -1,4 +1,4 @@
-"""Follows the references between storage objects, and from any object to its Secrets."""
+"""Follows the references between storage objects, and from any object to what it names."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from finalizer_tools.doctor import known
-from finalizer_tools.doctor.controllers import is_terminating
 from finalizer_tools.doctor.finding import Finding
 from finalizer_tools.doctor.item import NODES, VOLUMES, Item
 from finalizer_tools.doctor.kinds import is_built_in
@@ -20,9 +19,9 @@ _CLAIM, _VOLUME = "PersistentVolumeClaim", "PersistentVolume"
 _ATTACHMENT = "VolumeAttachment.storage.k8s.io"
 _ATTRIBUTES = "VolumeAttributesClass.storage.k8s.io"
 _SNAPSHOT_CLASS = "VolumeSnapshotClass.snapshot.storage.k8s.io"
-_MOST_SECRETS = 10
+_MOST_REFERENCES = 10
 _DEEPEST = 8
-"""How far into a spec references to Secrets are looked for."""
+"""How far into a spec references are looked for."""
 _SECRET_KEY = re.compile(r"(?i).*secret(key)?(ref|name)?")
 
 
@@ -104,35 +103,71 @@ def cleanup_secrets(item: Item) -> set[Name]:
 
 def secrets_in(item: Item) -> set[Name]:
     """Kinds name a Secret alike: `secretName: x`, or `passwordSecretRef: {name: x}`."""
-    return set(_secrets_below(item.spec, item.namespace, _DEEPEST))
+    found = set()
+    for _, key, value in _fields("spec", item.spec, _DEEPEST):
+        if isinstance(value, dict) and _SECRET_KEY.fullmatch(key) and "name" in value:
+            if not value.get("optional"):
+                found.add(Name(str(value.get("namespace") or item.namespace), str(value["name"])))
+        # A string under a key such as `clientSecret` may be the secret itself.
+        elif isinstance(value, str) and key.lower().endswith(("secretname", "secretref")):
+            found.add(Name(item.namespace, value))
+    return found
 
 
-def _secrets_below(value: object, namespace: str, depth: int) -> Iterator[Name]:
+def _fields(path: str, value: object, depth: int) -> Iterator[tuple[str, str, object]]:
+    """The path, key and value of every field below. A list stands for what is in its entries."""
     if depth and isinstance(value, list):
         for each in value:
-            yield from _secrets_below(each, namespace, depth - 1)
+            yield from _fields(path, each, depth - 1)
     elif depth and isinstance(value, dict):
         for key, each in value.items():
-            if isinstance(each, dict) and _SECRET_KEY.fullmatch(key) and "name" in each:
-                if not each.get("optional"):
-                    yield Name(str(each.get("namespace") or namespace), str(each["name"]))
-            # A string under a key such as `clientSecret` may be the secret itself.
-            elif isinstance(each, str) and key.lower().endswith(("secretname", "secretref")):
-                yield Name(namespace, each)
-            else:
-                yield from _secrets_below(each, namespace, depth - 1)
+            yield f"{path}.{key}", key, each
+            yield from _fields(f"{path}.{key}", each, depth - 1)
+
+
+async def broken_references(session: Session, item: Item) -> list[str]:
+    """The objects that a custom resource names in its spec, and that are missing or terminating."""
+    lines = []
+    references = [] if is_built_in(item.resource) else _references(session, item)
+    for path, resource, name in references[:_MOST_REFERENCES]:
+        with suppress(*REQUEST_ERRORS):
+            body = await session.client.get(resource, name.name, name.namespace, metadata_only=True)
+            if not body or Item(resource, body).due:
+                state = "is terminating" if body else "does not exist"
+                lines.append(clip(f"{path} names the {resource.kind} {name}, which {state}"))
+    return lines
+
+
+def _references(session: Session, item: Item) -> list[tuple[str, Resource, Name]]:
+    """Each mapping with a `kind` and a `name`, and `fooRef` or `fooName` for its project's Foo."""
+    found = []
+    for path, key, value in _fields("spec", item.spec, _DEEPEST):
+        reference = value if isinstance(value, dict) else {"name": value}
+        name, kind = reference.get("name"), reference.get("kind")
+        stem = re.fullmatch(r"(\w+?)(Ref|Reference|Name)", key)
+        kinds = session.kinds.matching(str(kind or (stem[1] if stem else "")))
+        group = reference.get("apiGroup") or str(reference.get("apiVersion")).rpartition("/")[0]
+        if group:
+            kinds = [each for each in kinds if each.group == group]
+        elif not kind or len(kinds) > 1:
+            kinds = [each for each in kinds if f".{item.resource.group}".endswith(f".{each.group}")]
+        if len(kinds) == 1 and isinstance(name, str) and name.strip("."):
+            namespace = str(reference.get("namespace") or item.namespace) * kinds[0].namespaced
+            if namespace or not kinds[0].namespaced:
+                found.append((path, kinds[0], Name(namespace, name)))
+    return found
 
 
 async def missing_secrets(session: Session, item: Item) -> Finding | None:
     missing = []
-    for name in sorted(cleanup_secrets(item))[:_MOST_SECRETS]:
+    for name in sorted(cleanup_secrets(item))[:_MOST_REFERENCES]:
         with suppress(*REQUEST_ERRORS):
             if not await session.client.get(SECRETS, name.name, name.namespace, metadata_only=True):
                 missing.append(name)
     if not missing:
         return None
     advice = "if its controller logs in with that to clean up, create the Secret again"
-    if await is_terminating(session, missing[0].namespace):
+    if await session.is_terminating(missing[0].namespace):
         advice = (
             f"nothing can be created in {missing[0].namespace} any more; if its controller logs in "
             "with that and cannot take it from another namespace, clean up by hand and release"

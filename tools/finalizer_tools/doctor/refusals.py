@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from finalizer_tools.doctor.controllers import is_terminating
 from finalizer_tools.doctor.finding import Finding, Next
 from finalizer_tools.doctor.item import Item, nested
 from finalizer_tools.doctor.kinds import is_built_in
@@ -230,7 +229,7 @@ async def _exempt(session: Session, attempt: Attempt, culprit: Item, hook: str =
     if attempt.operation == "UPDATE":
         name, what = f"{_EXEMPTION}-update", "updates of terminating objects"
         expression = 'request.operation != "UPDATE" || !has(oldObject.metadata.deletionTimestamp)'
-    elif item.due or await is_terminating(session, item.namespace):
+    elif item.due or await session.is_terminating(item.namespace):
         name, what = f"{_EXEMPTION}-delete", f"deletes in {item.namespace}"
         expression = 'request.operation != "DELETE" || !has(request.namespace)'
         expression += f" || request.namespace != {json.dumps(item.namespace)}"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from finalizer_tools.doctor import foreign, known, saved
 from finalizer_tools.doctor.admission import remove_finalizer
-from finalizer_tools.doctor.controllers import setters
+from finalizer_tools.doctor.evidence import setters
 from finalizer_tools.doctor.item import PODS, Item
 from finalizer_tools.doctor.operators import Operator, operator_of, operators_of
-from finalizer_tools.doctor.output import note, say, some
+from finalizer_tools.doctor.output import clip, note, say, some
 from finalizer_tools.doctor.refusals import Attempt, explain_refusal, unreadable
 from finalizer_tools.doctor.release_record import PlannedRecord, plan_record
 from finalizer_tools.doctor.retention import (
@@ -18,6 +18,7 @@ from finalizer_tools.doctor.retention import (
     record_after_release,
     resume_command,
 )
+from finalizer_tools.doctor.scan import gap_lines
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_refusal
 from finalizer_tools.doctor.users import content_finalizers, users_of
 from finalizer_tools.doctor.views import view_of
@@ -163,8 +164,8 @@ async def _check_protection(session: Session, item: Item, finalizer: str) -> lis
     if users.names():
         raise Failure(f"{item} is still in use by {some(users.names())}; see {why}")
     if users.gaps:
-        unseen = some(users.gaps)
-        raise Failure(f"{item} may still be in use: could not list {unseen}; see {why}")
+        unseen = clip("; ".join(gap_lines(users.gaps)))
+        raise Failure(f"{item} may still be in use: could not check {unseen}; see {why}")
     unused = "nothing uses it now, so only the controller's own check of that is skipped"
     return [unused, *users.unreadable[:10]]
 

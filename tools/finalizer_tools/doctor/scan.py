@@ -9,7 +9,7 @@ from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
 from finalizers.kube.client import ApiError, Body, Resource
 
-_AT_ONCE = 8
+AT_ONCE = 8
 _UNUSED_METADATA = ("managedFields", "annotations", "labels")
 
 Gaps = dict[str, str]
@@ -19,7 +19,7 @@ Gaps = dict[str, str]
 async def scan(session: Session, namespace: str, visit: Callable[[Item], None]) -> Gaps:
     """Call `visit` for every object in the namespace, or in the cluster if that is empty."""
     gaps = dict.fromkeys(session.kinds.unavailable, "its APIService does not answer")
-    slots = asyncio.Semaphore(_AT_ONCE)
+    slots = asyncio.Semaphore(AT_ONCE)
 
     async def walk(resource: Resource) -> None:
         try:

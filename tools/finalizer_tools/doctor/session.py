@@ -4,7 +4,7 @@ import asyncio
 import re
 import shlex
 from collections.abc import Awaitable, Callable, Coroutine, Hashable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from finalizer_tools.doctor.kinds import Kinds, split_target
 from finalizer_tools.doctor.output import escape
 from finalizer_tools.errors import Failure
 from finalizers.kube import kubeconfig
-from finalizers.kube.client import ApiError, Client, Resource
+from finalizers.kube.client import NAMESPACES, ApiError, Body, Client, Resource
 from finalizers.kube.discovery import discover
 
 R = TypeVar("R")
@@ -117,6 +117,13 @@ class Session:
         body = await self.client.reread(item.resource, item.body)
         return Item(item.resource, body) if body else None
 
+    async def owner(self, item: Item, reference: Body) -> Item | None:
+        """The object that one of the item's ownerReferences names, or None if it has gone."""
+        group = reference["apiVersion"].rpartition("/")[0]
+        resource = self.kinds.named(f"{reference['kind']}.{group}".rstrip("."))
+        found = await self.get(resource, reference["name"], item.namespace) if resource else None
+        return found if found and found.uid == reference["uid"] else None
+
     async def items(
         self,
         resource: Resource,
@@ -133,6 +140,16 @@ class Session:
             return [Item(resource, body) async for body in bodies]
 
         return await self.cached((resource, namespace, labels, fields, metadata_only), ask)
+
+    async def is_terminating(self, namespace: str) -> bool:
+        """Such a namespace refuses every create. One that has gone can be created again."""
+        with suppress(*REQUEST_ERRORS):
+            found = await self.namespace_named(namespace) if namespace else None
+            return bool(found and found.due)
+        return False
+
+    async def namespace_named(self, name: str) -> Item | None:
+        return await self.cached(("namespace", name), lambda: self.get(NAMESPACES, name))
 
     async def find(self, target: Sequence[str]) -> Item:
         """The object that the user named."""

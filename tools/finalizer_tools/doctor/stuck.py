@@ -92,14 +92,19 @@ def _cells(row: Row) -> list[str]:
     return [row.item.namespace, name, age(row.due), ",".join(row.item.finalizers), row.cause]
 
 
-async def find_stuck(session: Session, namespace: str, older_than: float) -> Report:
+async def take_tally(session: Session, namespace: str, *, must_exist: bool = True) -> Tally:
     tally = Tally()
     if namespace:
         await _add_namespace(session, namespace, tally)
     tally.gaps |= await scan(session, namespace, tally.add)
     # A typo must not be reported as clean. But a namespace that was forced away leaves its objects.
-    if tally.lacks_namespace(namespace) and not tally.by_namespace[namespace]:
+    if must_exist and tally.lacks_namespace(namespace) and not tally.by_namespace[namespace]:
         raise Failure(f"there is no namespace {namespace!r}")
+    return tally
+
+
+async def find_stuck(session: Session, namespace: str, older_than: float) -> Report:
+    tally = await take_tally(session, namespace)
     # Without --older-than, times are not compared: if this machine's clock ran behind, the
     # comparison would hide recent deletions.
     latest = datetime.now(UTC) - timedelta(seconds=older_than)
@@ -120,19 +125,26 @@ async def _add_namespace(session: Session, name: str, tally: Tally) -> None:
         tally.gaps[NAMESPACES.name] = describe(error)
 
 
-async def _cause(session: Session, item: Item, tally: Tally) -> str:
-    causes = [await _waits_for(session, item, name, tally) for name in item.finalizers]
+async def holds(session: Session, item: Item, tally: Tally) -> dict[str, str]:
+    """Each finalizer, and whatever else keeps the object, with what that waits for."""
+    found = {}
     if item.awaits_kubelet:
-        causes.insert(0, "the kubelet to confirm that it stopped")
-    if tally.lacks_namespace(item.namespace):
-        causes.insert(0, "its namespace, which has gone, to be created again")
+        found["its grace period"] = "the kubelet to confirm that it stopped"
     if item.is_a(NAMESPACES) and (inside := tally.by_namespace[item.name]):
-        causes.insert(0, f"{count(inside, 'object')} in it")
+        found[known.NAMESPACE_CONTENT] = f"{count(inside, 'object')} in it"
     elif item.is_a(NAMESPACES) and session.kinds.unavailable:
-        causes.insert(0, f"the APIService {', '.join(session.kinds.unavailable)}")
-    elif item.is_a(NAMESPACES) and not causes:
-        causes.append("the namespace controller")
-    return f"waits for {' and '.join(dict.fromkeys(causes))}" if causes else "no finalizer holds it"
+        found[known.NAMESPACE_CONTENT] = f"the APIService {', '.join(session.kinds.unavailable)}"
+    elif item.is_a(NAMESPACES) and not item.finalizers:
+        found[known.NAMESPACE_CONTENT] = "the namespace controller"
+    return found | {name: await _waits_for(session, item, name, tally) for name in item.finalizers}
+
+
+async def _cause(session: Session, item: Item, tally: Tally) -> str:
+    causes = (await holds(session, item, tally)).values()
+    cause = (
+        f"waits for {' and '.join(dict.fromkeys(causes))}" if causes else "no finalizer holds it"
+    )
+    return f"{cause}; its namespace has gone" if tally.lacks_namespace(item.namespace) else cause
 
 
 async def _waits_for(session: Session, item: Item, finalizer: str, tally: Tally) -> str:

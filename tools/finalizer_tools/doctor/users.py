@@ -9,6 +9,7 @@ from finalizer_tools.doctor.leases import possible_namespaces
 from finalizer_tools.doctor.operators import Operator, operators
 from finalizer_tools.doctor.records import records_awaiting_cleanup
 from finalizer_tools.doctor.retention import made_nothing, whole_crd
+from finalizer_tools.doctor.rules import rules_for, slips, users_by_rule
 from finalizer_tools.doctor.scan import Gaps, inventory
 from finalizer_tools.doctor.session import Session
 from finalizer_tools.doctor.views import view_of
@@ -47,7 +48,9 @@ def content_finalizers(item: Item) -> list[str]:
 def protects(item: Item, finalizer: str) -> bool:
     """Whether the finalizer keeps the object while others use it. Needs only its metadata."""
     own_rule = known.CLAIM_PROTECTION, known.VOLUME_PROTECTION, known.SERVICE_CIDR_PROTECTION
-    return finalizer in own_rule or finalizer.endswith("/in-use") or bool(_rules(item, finalizer))
+    return (
+        finalizer in own_rule or finalizer.endswith("/in-use") or bool(rules_for(item, finalizer))
+    )
 
 
 async def users_of(session: Session, item: Item, finalizer: str) -> Users | None:
@@ -67,30 +70,14 @@ async def users_of(session: Session, item: Item, finalizer: str) -> Users | None
             return Users("ContentRemains", "is in the namespace", inside.items, gaps=inside.gaps)
         case known.SERVICE_CIDR_PROTECTION if item.resource.kind == "ServiceCIDR":
             return Users("InUse", "has an address in it", await _services_in(session, item))
-        case _ if rules := _rules(item, finalizer):
-            return await _users_by_rule(session, item, rules)
+        case _ if doubts := await slips(session, item, finalizer):
+            return Users("InUse", "uses it", gaps=doubts)
+        case _ if rules_for(item, finalizer):
+            found, gaps = await users_by_rule(session, item, finalizer)
+            return Users("InUse", "uses it", found, gaps=gaps)
         case _ if finalizer.endswith("/in-use"):
             return await _backend_users(session, item, finalizer.removesuffix("/in-use"))
     return None
-
-
-def _rules(item: Item, finalizer: str) -> list[known.UsedBy]:
-    """From both files, so that the user's own entry cannot switch a protection off by mistake."""
-    return [rule for entry in known.entries_for(finalizer, item) for rule in entry.used_by]
-
-
-async def _users_by_rule(session: Session, item: Item, rules: list[known.UsedBy]) -> Users:
-    users = Users("InUse", "uses it")
-    found: dict[str, Item] = {}
-    for rule in rules:
-        for kind in (each.replace("{group}", item.resource.group) for each in rule.kinds):
-            if resource := session.kinds.named(kind):
-                listed = await session.items(resource, item.namespace)
-                found |= {each.uid: each for each in listed if rule.counts(each, item)}
-            elif kind.partition(".")[2] in (a.partition(".")[2] for a in session.kinds.unavailable):
-                users.gaps[kind] = "its APIService does not answer"
-    users.items = [each for each in found.values() if each.uid != item.uid]
-    return users
 
 
 async def _services_in(session: Session, cidr: Item) -> list[Item]:

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from finalizer_tools.doctor.controllers import is_terminating
 from finalizer_tools.doctor.finding import Finding, Next
 from finalizer_tools.doctor.item import Item, nested
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
@@ -79,7 +78,7 @@ async def add_service(session: Session, finding: Finding, client_config: Body) -
             for endpoint in each.body.get("endpoints") or ()
         )
         finding.evidence.append(f"its Service {namespace}/{name} has {ready} ready endpoints")
-    if await is_terminating(session, namespace):
+    if await session.is_terminating(namespace):
         finding.advice = f"its namespace {namespace} is terminating, so it cannot come back there"
     else:
         look = session.command("kubectl get services,pods", "-n", namespace)

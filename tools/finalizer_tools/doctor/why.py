@@ -4,7 +4,16 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Sequence
 
-from finalizer_tools.doctor import admission, foreign, known, managed, pods, references, refusals
+from finalizer_tools.doctor import (
+    admission,
+    evidence,
+    foreign,
+    known,
+    managed,
+    pods,
+    references,
+    refusals,
+)
 from finalizer_tools.doctor.alike import first_of_each_group, more_alike
 from finalizer_tools.doctor.controllers import add_controller
 from finalizer_tools.doctor.finding import Finding, Next, without_repeats
@@ -60,7 +69,13 @@ async def _removed_namespace(session: Session, target: Sequence[str]) -> Finding
         return None
     if not (inside := (await inventory(session, name)).items):
         return None
-    finding = refusals.namespace_gone(session, name)
+    finding = Finding("NamespaceGone", f"the namespace {name} was removed before its contents")
+    # Up to Kubernetes 1.36 nothing in it can be updated. Ask, rather than go by the version.
+    for held in [each for each in inside if each.finalizers][:1]:
+        refusal = await admission.blocks_release(session, held, held.finalizers[0])
+        finding = refusal if refusal and refusal.reason == finding.reason else finding
+    if not finding.next:
+        finding.advice = "they return with the next namespace of that name, unless you delete them"
     finding.evidence.append(f"it still has {count(len(inside), 'object')}: {some(inside)}")
     finding.next.append(
         Next("then see what is stuck", session.command("finalizers stuck -n", name))
@@ -114,13 +129,44 @@ class _Walk:
         if item.is_a(NAMESPACES):
             finding.evidence += _namespace_conditions(item)
         elif any(each.reason in _READS_NO_STATUS for each in finding.causes):
-            finding.evidence += foreign.status_lines(item)
-            if missing := await references.missing_secrets(session, item):
-                finding.causes.insert(0, missing)
+            finding.evidence += await evidence.lines(session, item)
+            finding.evidence += await references.broken_references(session, item)
+            finding.causes[:0] = await self._neighbours(item, path, finding.causes)
         if not finding.causes:
             finding.evidence.append("no finalizer holds it, so it should be about to go")
             finding.next = [Next("if it stays", session.command("kubectl delete", item))]
         return finding
+
+    async def _neighbours(self, item: Item, path: Path, causes: list[Finding]) -> list[Finding]:
+        """What may keep someone else's controller from finishing."""
+        checks = [references.missing_secrets(self._session, item)]
+        if any(each.reason == "ForeignFinalizer" for each in causes):
+            checks.append(foreign.pause(self._session, item))
+            if known.FOREGROUND not in item.finalizers:  # That one's finding has the children.
+                checks.append(self._children(item, path))
+        return [found for check in checks if (found := await self._check(item, check))]
+
+    async def _children(self, item: Item, path: Path) -> Finding | None:
+        owned = (await inventory(self._session, item.namespace)).dependents[item.uid]
+        if not (going := [each for each in owned if each.due and each.uid not in path]):
+            return None
+        users = Users("ChildrenTerminating", "is its child", going)
+        finding = await self._protection(item, "", users, path)
+        finding.summary = f"it owns {count(len(going), 'terminating object')}"
+        finding.evidence = ["guess: its controller waits until they have gone"]
+        return finding
+
+    async def _made_again(self, finding: Finding, owner: Item, dependents: list[Item]) -> None:
+        """A controller that replaces each dependent keeps a foreground deletion from ending."""
+        deleted = owner.meta["deletionTimestamp"]
+        newer = [each for each in dependents if each.meta["creationTimestamp"] > deleted]
+        if not newer or not (whole := await self._session.reread(newer[0])):
+            return
+        makers = [each.get("manager") for each in whole.meta.get("managedFields") or ()]
+        finding.evidence.append(f"made after the delete: {some(newer)} (by {some(makers[:1])})")
+        finding.advice = "if they keep coming, waiting never ends; let the owner go first"
+        release = "finalizers release", owner, "--finalizer", known.FOREGROUND
+        finding.next.append(Next("its dependents then follow it", self._session.command(*release)))
 
     async def _finalizer(self, item: Item, name: str, path: Path) -> Finding:
         session = self._session
@@ -154,6 +200,8 @@ class _Walk:
         finding = Finding(users.reason, f"{name}: waits for {waiting or 'what cannot be listed'}")
         finding.evidence = [f"incomplete: {line}" for line in gap_lines(users.gaps)]
         finding.evidence += users.unreadable[:BRANCHES]
+        if name == known.FOREGROUND:
+            await self._made_again(finding, item, users.items)
         # Terminating Pods come first, because claims and namespaces often wait for them.
         ordered = sorted(users.items, key=lambda each: (each.due is None, not each.is_a(PODS)))
         queued: list[Item] = []
@@ -220,7 +268,7 @@ class _Walk:
             return finding
         if users.reason == "InUse":
             finding.advice = "delete it if it may go; some kinds can instead be pointed at another"
-            finding.evidence = foreign.status_lines(item)
+            finding.evidence = evidence.reports(item)
             finding.evidence += await references.storage_lines(session, item)
         for owner in item.owners:
             if owner.get("controller") and owner["uid"] not in path:
