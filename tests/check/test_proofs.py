@@ -244,3 +244,12 @@ def test_sound(store, habit, attempt):
     # With its CRD deleted, kopf hangs or destroys, depending on which event reaches it first.
     kopfs_warnings = {"blocked-deletion", "late-request/1", "crd-deletion"}
     assert set(found) == (kopfs_warnings if habit == "kopf" else set())
+
+
+def test_a_leak_stays_a_flaw_when_it_is_in_the_way_of_its_own_replay(store, tmp_path):
+    sample = tmp_path / "sample.yaml"
+    sample.write_text(SAMPLE.read_text().replace("bucket: ${NAME}", "bucket: fixed"))
+    found = findings(
+        bucket_operator("no-finalizer"), sample, store.names, CRD, store.address, timeout=10
+    )
+    assert found == {"lifecycle": "leaked"}

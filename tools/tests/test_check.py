@@ -17,7 +17,7 @@ import pytest
 from typer.testing import CliRunner
 
 from finalizer_tools.check.catalogue import CHECKS, GENERAL_ADVICE
-from finalizer_tools.check.explain import explain
+from finalizer_tools.check.explain import explain, weigh_unrepeated
 from finalizer_tools.check.listing import Listing
 from finalizer_tools.check.manifests import Manifest
 from finalizer_tools.check.outcomes import Finding
@@ -111,6 +111,26 @@ def test_a_lost_finalizer_is_traced_to_an_old_kopf(version, blamed):
     [check] = [each for each in CHECKS if each.name == "other-finalizers"]
     explanation = explain(check, "", Finding("lost", ""), True, ["", f"kopf/{version}"])
     assert (f"kopf/{version}" in explanation.cause) == blamed
+
+
+@pytest.mark.parametrize(
+    ("problems", "left", "is_flaw"),
+    [
+        (["stuck"], ["shop"], False),
+        (["stuck", "stuck"], [], True),
+        (["leaked"], [], False),
+        (["leaked"], ["shop"], True),
+        (["destroyed"], [], True),
+    ],
+)
+def test_a_finding_that_did_not_repeat_stays_a_flaw_unless_chance_explains_it(
+    problems, left, is_flaw
+):
+    findings = [
+        Explanation("", it, "", [], ["shop"], [], "", "", repeated=False) for it in problems
+    ]
+    weigh_unrepeated(findings, left)
+    assert {not each.warning for each in findings} == {is_flaw}
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,17 @@ A run mostly waits, so several go at once, and flaws that do not hide each other
 `make check-proofs` tries each flaw alone, and the workshop's operators and ours.
 """
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 import pytest
+import yaml
 
 from finalizer_tools.check.plan import Plan
-from finalizer_tools.check.run import run
+from finalizer_tools.check.run import run_in
+from finalizer_tools.sandbox.core import Sandbox
 from support.check import CRD, FLAWS, PARENT, RBAC, SAMPLE, UPDATE, bucket_operator
 from support.check.store import serving
 
@@ -24,11 +28,14 @@ class Case:
     timeout: float = 10
     flags: dict = field(default_factory=dict)
 
-    def run(self):
+    def run(self, sandbox):
         with serving() as store:
             arguments = SAMPLE, store.names, [CRD, RBAC], store.address, self.only, self.timeout
             flags = {"foreign": store.make_unmarked, "update": UPDATE} | self.flags
-            report = run(Plan.parse(bucket_operator(*self.traits), *arguments, **flags), print)
+            plan = Plan.parse(bucket_operator(*self.traits), *arguments, **flags)
+            report = run_in(sandbox, plan, print)
+            if results(report).get("crd-deletion", "skipped") != "skipped":
+                sandbox.cluster.wait_gone(yaml.safe_load(CRD.read_text()))
             assert report.left == sorted(store.names())
             return report
 
@@ -42,11 +49,20 @@ def flawed(*flaws):
 
 
 @pytest.fixture(scope="module")
-def runs(request):
+def runs(request, tmp_path_factory):
+    """Starts the runs of all the chosen tests. Each thread has one sandbox for all of its runs."""
+    thread, folder = threading.local(), tmp_path_factory.mktemp("sandboxes")
+
+    def run(case):
+        if not hasattr(thread, "sandbox"):
+            created = Sandbox.create(folder / str(threading.get_ident()))
+            thread.sandbox = sandboxes.enter_context(created)
+        return case.run(thread.sandbox)
+
     chosen = [item for item in request.session.items if item.path == request.path]
-    with ThreadPoolExecutor(4) as pool:
+    with ExitStack() as sandboxes, ThreadPoolExecutor(4) as pool:
         cases = [item.callspec.params["case"] for item in chosen]
-        yield {case: pool.submit(case.run) for case in cases}
+        yield {case: pool.submit(run, case) for case in cases}
         pool.shutdown(cancel_futures=True)
 
 

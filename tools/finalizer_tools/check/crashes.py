@@ -68,7 +68,9 @@ def _crash_and_resume(point: Point, trial: Trial) -> None:
         return [
             kind.rpartition("/")[2]
             for kind, count in usual.children.items()
-            if len(_uids(trial, kind) - earlier_children[kind]) < count
+            # A child may be short-lived, and the crash may hide the answer to its creation.
+            if timeline.children_ever[kind] < count
+            and len(_uids(trial, kind) - earlier_children[kind]) < count
         ]
 
     _arm(trial, point)

@@ -30,6 +30,20 @@ def explain(
     )
 
 
+def weigh_unrepeated(findings: list[Explanation], left: list[str]) -> None:
+    """A wait can be too short by chance, so what rests on one and did not repeat only warns."""
+    unrepeated = [each for each in findings if each.repeated is False]
+    sticks_now_and_then = sum(each.problem == "stuck" for each in unrepeated) > 1
+    for finding in unrepeated:
+        match finding.problem:
+            case "stuck":
+                finding.warning |= not sticks_now_and_then
+            case "leaked":
+                finding.warning |= set(finding.left).isdisjoint(left)
+            case "unfinished" | "duplicated" | "unprotected":
+                finding.warning = True
+
+
 def _known_cause(finding: Finding, user_agents: Iterable[str]) -> str | None:
     if finding.missing_rights and finding.problem in ("stuck", "leaked", "unfinished"):
         return f"its service account may not {' or '.join(finding.missing_rights)}"

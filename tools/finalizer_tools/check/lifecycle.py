@@ -3,7 +3,7 @@
 import re
 
 from finalizer_tools.check.habits import UsualLife
-from finalizer_tools.check.outcomes import Inapplicable
+from finalizer_tools.check.outcomes import Inapplicable, Skip
 from finalizer_tools.check.trial import Trial
 from finalizer_tools.check.updates import require_valid_update
 
@@ -14,6 +14,8 @@ def record(trial: Trial) -> UsualLife:
     timeline.hold_answers = True
     trial.create()
     if not trial.wait_until_made(trial.timeout):
+        if trial.replay_of:
+            raise Skip("what the first try left is in the way")
         raise trial.operator.failure(
             f"made nothing that --exists lists within {trial.timeout:g} s of the creation of"
             f" {trial.sample['kind']} {trial.name} in the namespace {trial.namespace};"

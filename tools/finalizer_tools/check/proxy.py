@@ -90,8 +90,8 @@ def _servable(request: web.BaseRequest) -> str:
     cluster would not do to the operator.
     """
     query = request.query
-    if query.get("watch") and not query.keys() & {"resourceVersion", "sendInitialEvents"}:
-        return f"{request.raw_path}&resourceVersion=0"
+    if query.get("watch") and not query.get("resourceVersion") and "sendInitialEvents" not in query:
+        return request.rel_url.update_query(resourceVersion="0").raw_path_qs
     return request.raw_path
 
 

@@ -21,12 +21,16 @@ class Explanation:
     exercise: str
     warning: bool = False
     repeated: bool | None = True
-    """Whether a replay found the same. None if there is no one trial to replay."""
+    """Whether a replay failed too. None if it could not be replayed."""
 
     @property
     def summary(self) -> str:
-        once = " (seen once; a replay did not repeat it)" if self.repeated is False else ""
-        return f"{self.problem}: {self.message}{once}"
+        once = {
+            True: "",
+            False: " (seen once; a replay did not repeat it)",
+            None: " (seen once; it could not be replayed)",
+        }
+        return f"{self.problem}: {self.message}{once[self.repeated]}"
 
     def lines(self) -> list[str]:
         sections = {
@@ -35,7 +39,7 @@ class Explanation:
             "operator's log": self.log if self.problem in ("stuck", "unfinished", "leaked") else [],
             "usual cause": [self.cause],
             "learn more": [self.exercise],
-            "replay": [] if self.repeated is None else [f"--only {self.trial}"],
+            "replay": [] if self.trial == "audit" else [f"--only {self.trial}"],
         }
         return [
             f"  {'' if number else f'{label}:':16}{line}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from finalizer_tools.check import lifecycle
 from finalizer_tools.check.catalogue import AUDIT, CHECKS, LIFECYCLE, Check
-from finalizer_tools.check.explain import explain
+from finalizer_tools.check.explain import explain, weigh_unrepeated
 from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness, require_reachable
 from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Problem, Skip
@@ -24,7 +24,6 @@ from finalizer_tools.sandbox.core import Sandbox
 Progress = Callable[[str], None]
 Attempt = Callable[[Problem | None], None]
 """Carries out a trial. For a replay it is given the problem that was found."""
-_JUDGED_BY_WAITING = ("stuck", "unfinished", "duplicated", "unprotected", "leaked")
 
 
 def run(plan: Plan, progress: Progress) -> Report:
@@ -66,11 +65,7 @@ class _Run:
                 result.seconds = time.monotonic() - began
                 results.append(result)
         left = sorted(self._left().elements())
-        for finding in (each for result in results for each in result.findings):
-            # A wait can be too short by chance. A leak that is still there is no matter of chance.
-            still_leaked = finding.problem == "leaked" and set(finding.left) & set(left)
-            if finding.repeated is False and finding.problem in _JUDGED_BY_WAITING:
-                finding.warning = finding.warning or not still_leaked
+        weigh_unrepeated([each for result in results for each in result.findings], left)
         return Report(results, left)
 
     def _run_check(self, check: Check, result: CheckResult) -> None:
@@ -97,7 +92,7 @@ class _Run:
         return None
 
     def _run_trials(self, check: Check, result: CheckResult) -> None:
-        """In order, and without --keep-going only up to the first finding that repeats."""
+        """In order, and without --keep-going only up to the first finding that stands."""
         trials: dict[str, Scenario] = {}
         first = f"{check.name}/undisturbed"
         if check.first:
@@ -107,7 +102,8 @@ class _Run:
             trials[f"{check.name}/{name}".rstrip("/")] = scenario
         chosen = [name for name in _chosen(check, list(trials), self._plan) if name != first]
         for number, name in enumerate(chosen, 1):
-            if any(each.repeated for each in result.findings) and not self._plan.keep_going:
+            stands = any(each.repeated is not False for each in result.findings)
+            if stands and not self._plan.keep_going:
                 result.trials_not_reached.append(name)
                 continue
             counter = f" ({number} of {len(chosen)})" if len(chosen) > 1 else ""
@@ -178,13 +174,14 @@ class _Run:
         return self._harness.listing.read() - self._before
 
 
-def _repeats(attempt: Attempt, finding: Finding) -> bool:
+def _repeats(attempt: Attempt, finding: Finding) -> bool | None:
+    """None if the replay could not be carried out, which says nothing against the finding."""
     try:
         attempt(finding.problem)
     except Skip:
-        return False
-    except Finding as again:
-        return again.problem == finding.problem
+        return None
+    except Finding:
+        return True
     return False
 
 

@@ -71,6 +71,7 @@ class Timeline:
         self.crashed = False
         self.children: Counter[str] = Counter()
         """How many objects the operator has created and not deleted, by their kind's path."""
+        self.children_ever: Counter[str] = Counter()
         self.missing_rights: set[str] = set()
 
         # What a trial may ask for.
@@ -191,6 +192,7 @@ class Timeline:
         kind = f"{found['api']}/{found['plural']}"
         if status == 201:
             self.children[kind] += 1
+            self.children_ever[kind] += 1
         elif write.method == "DELETE" and status < 400:
             self.children[kind] -= 1
 
