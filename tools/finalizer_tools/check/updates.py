@@ -1,5 +1,6 @@
 """Trials in which the spec changes. Once the object has gone, nothing of either spec may stay."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -25,7 +26,8 @@ def require_valid_update(trial: Trial) -> None:
     except ClusterError as error:
         trial.delete()
         trial.wait_gone(trial.sample, trial.timeout)
-        raise CannotCheck(f"the API server refuses --update {update.path}: {error}") from None
+        why = re.sub(r'.*Invalid value: "\{.*\}": ', "", str(error))  # It quotes the whole object.
+        raise CannotCheck(f"the API server refuses --update {update.path}: {why}") from None
 
 
 def record(trial: Trial) -> None:
