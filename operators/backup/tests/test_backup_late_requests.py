@@ -80,6 +80,7 @@ def test_a_late_delete_spares_the_successors_archive(cluster, namespace, store, 
 @pytest.mark.slow
 @on_both_stores
 @with_and_without_versions
+@pytest.mark.not_copied
 def test_no_late_write_leaks_or_harms_a_successor(
     cluster, namespace, store, proxy, replace_operator, versioned
 ):

@@ -114,6 +114,8 @@ def strict_bind(sandbox, bind, tmp_path):
         (tmp_path / file).write_text(
             "@ 1 SOA ns.invalid. a.invalid. 1 1 1 1 1\n@ 1 NS ns.invalid.\n"
         )
+    key = sandbox.backend("bind")[1]
+    name = key["name"]
     (tmp_path / "named.conf").write_text(f"""
         options {{
             listen-on port {port} {{ 127.0.0.1; }}; listen-on-v6 {{ none; }};
@@ -121,18 +123,18 @@ def strict_bind(sandbox, bind, tmp_path):
             recursion no; notify no; dnssec-validation no; allow-transfer {{ none; }};
         }};
         controls {{ }};
-        key wormhole {{ algorithm hmac-sha256; secret "{sandbox.backend("bind")[1]["secret"]}"; }};
+        key {name} {{ algorithm hmac-sha256; secret "{key["secret"]}"; }};
         zone static.test {{ type primary; file "static"; }};
         zone broken.test {{ type primary; file "missing"; }};
         zone narrow.test {{
-            type primary; file "narrow"; update-policy {{ grant wormhole zonesub A TXT; }};
+            type primary; file "narrow"; update-policy {{ grant {name} zonesub A TXT; }};
         }};
         zone unwritable.test {{
             type primary; file "unwritable"; journal "missing/journal";
-            allow-update {{ key wormhole; }};
+            allow-update {{ key {name}; }};
         }};
         zone granted.test {{
-            type primary; file "granted"; update-policy {{ grant wormhole zonesub A AAAA TXT; }};
+            type primary; file "granted"; update-policy {{ grant {name} zonesub A AAAA TXT; }};
         }};
     """)
     log = tmp_path / "log"

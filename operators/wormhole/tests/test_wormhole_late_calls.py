@@ -82,6 +82,7 @@ def retry_at_another_address(cluster, api, pool):
     cluster.delete(placeholder)
 
 
+@pytest.mark.not_copied
 def test_late_writes_are_refused_or_removed_and_harm_no_successor(lossy, cluster, zone):
     user, pool, api, dns = lossy(window="1h")
     there = user.consenting("*")

@@ -175,6 +175,7 @@ def test_nothing_of_a_suspended_name_outlasts_its_window(user, cluster, dns, ver
     assert user.remains(earlier, dns) == []
 
 
+@pytest.mark.not_copied
 def test_adopting_only_an_exit_leaves_the_old_name_to_its_window(user, cluster, dns):
     there = user.consenting()
     earlier = user.open(recoveryWindow="1h", exits=[there])
