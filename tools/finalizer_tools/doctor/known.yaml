@@ -255,7 +255,7 @@ known:
   controller: the runner scale set controller
   workloads: *runners
   waitsFor: its runners to finish their jobs and go
-  leaks: its runners are deleted even if they are running a job
+  leaks: it goes before its runners, which are then deleted in the background
   source: https://github.com/actions/actions-runner-controller/blob/master/controllers/actions.github.com/ephemeralrunnerset_controller.go
 - finalizers: [autoscalinglistener.actions.github.com/finalizer]
   project: Actions Runner Controller
@@ -325,8 +325,8 @@ known:
   controller: Argo CD's application controller
   workloads: *argocd
   hosted: true
-  waitsFor: its sync to see how the hook ended
-  leaks: a sync that is still running never learns the hook's result
+  waitsFor: its sync phase to end
+  leaks: the hook goes before its sync phase has ended
   source: https://github.com/argoproj/argo-cd/blob/master/gitops-engine/pkg/sync/sync_context.go
 - finalizers: [workflows.argoproj.io/artifact-gc]
   project: Argo Workflows
@@ -481,7 +481,7 @@ known:
   controller: the External Secrets Operator
   workloads: *secrets
   waitsFor: its target to be deleted, if its deletionPolicy is Delete
-  leaks: a target that it does not own stays
+  leaks: a target that is no Secret may stay
   ids: [spec.target.name]
   source: https://github.com/external-secrets/external-secrets/blob/main/pkg/controllers/externalsecret/externalsecret_controller.go
 - finalizers: [finalizers.fluxcd.io]
@@ -615,9 +615,7 @@ known:
   project: Kueue
   controller: Kueue's controller
   workloads: ["*kueue-controller-manager"]
-  waitsFor: its Workload to finish, or another Pod to replace it in its group
-  leaks: its Workload may keep its quota
-  ids: ["metadata.labels[kueue.x-k8s.io/pod-group-name]"]
+  waitsFor: Kueue to account for it in its Workload
   source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/jobs/pod/pod_controller.go
 - finalizers: [longhorn.io]
   project: Longhorn
