@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 from finalizer_tools.check.catalogue import CHECKS, GENERAL_ADVICE
 from finalizer_tools.check.explain import explain, weigh_unrepeated
 from finalizer_tools.check.listing import Listing
-from finalizer_tools.check.manifests import Manifest
+from finalizer_tools.check.manifests import Manifest, Patch
 from finalizer_tools.check.outcomes import Finding
 from finalizer_tools.check.plan import backend_variables
 from finalizer_tools.check.report import CheckResult, Explanation, Report, SkippedTrial
@@ -51,7 +51,7 @@ def closed_port():
         ("--sample missing.yaml", "cannot read missing.yaml"),
         ("--sample nameless.yaml", "document 1 of nameless.yaml needs"),
         ("--apply broken.yaml", "kubectl cannot read broken.yaml"),
-        ("--update broken.yaml", "broken.yaml is not YAML"),
+        ("--update broken.yaml", "kubectl cannot read broken.yaml"),
         ("--parent empty", "empty has no object in it"),
         ("--service-account manager", "takes NAMESPACE/NAME"),
         (f"--sample {SAMPLE}", "uses $CHECK_BACKEND, which is not set"),
@@ -89,6 +89,16 @@ def test_only_the_checks_own_variables_are_replaced(tmp_path):
         "script": "echo $NAME ${HOME}",
         "at": "2030-01-01T00:00:00Z",
     }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_patch_is_read_as_kubectl_reads_it(tmp_path, encoding):
+    (path := tmp_path / "patch.yaml").write_text(
+        "---\nspec:\n  at: 12:30\n  old: null\n  text: |\n    ${NAME}\n", encoding, newline="\r\n"
+    )
+    assert Patch(path).content({}, "a") == {"spec": {"at": "12:30", "old": None, "text": "a\n"}}
+    path.write_text('[\n\t{"op": "remove", "path": "/spec/a"}\n]', encoding)
+    assert Patch(path).content({}, "a") == [{"op": "remove", "path": "/spec/a"}]
 
 
 def test_folders_lists_and_kustomizations_are_read_as_kubectl_reads_them(tmp_path):

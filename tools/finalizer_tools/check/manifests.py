@@ -5,11 +5,10 @@ import os
 import re
 import subprocess
 import tempfile
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-import yaml
 
 from finalizer_tools.check.outcomes import CannotCheck
 from finalizer_tools.sandbox import programs
@@ -52,13 +51,7 @@ class Manifest:
         texts = {file: _replace(file, text, variables) for file, text in self._texts.items()}
         if not any(text.strip() for text in texts.values()):
             raise CannotCheck(f"{self.path} has no object in it")
-        with tempfile.TemporaryDirectory() as folder:
-            copies = [Path(folder, file.name or "kustomization") for file in texts]
-            for copy, text in zip(copies, texts.values(), strict=True):
-                copy.write_text(text, "utf-8")
-            files = [f"--filename=./{copy.name}" for copy in copies]
-            printed = _kubectl(self.path, *_PRINT_EACH_OBJECT, *files, cwd=folder)
-        objects = [json.loads(line) for line in printed.split("\n") if line]
+        objects = _objects(self.path, texts)
         if not objects:
             raise CannotCheck(f"{self.path} has no object in it")
         for number, each in enumerate(objects, 1):
@@ -72,13 +65,6 @@ class Manifest:
         return objects
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves timestamps as text, as Kubernetes does."""
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
-
-
 class Patch:
     """A file with a merge patch, or with a list that is a JSON Patch."""
 
@@ -87,13 +73,23 @@ class Patch:
 
     def content(self, variables: Mapping[str, str], name: str) -> Object | list[Object]:
         text = _replace(self.path, self._text, {**variables, "NAME": name})
-        try:
-            patch = yaml.load(text, _Loader)
-        except yaml.YAMLError as error:
-            raise CannotCheck(f"{self.path} is not YAML: {' '.join(str(error).split())}") from None
+        # kubectl reads only objects, so the patch becomes a field of one.
+        field = textwrap.indent(re.sub(r"(?m)^---\s*$", "", text), " ")
+        document = f"patch:\n{field}\napiVersion: v1\nkind: Patch\nmetadata: {{name: patch}}\n"
+        patch = _objects(self.path, {self.path: document})[0]["patch"]
         if not patch or not isinstance(patch, dict | list):
             raise CannotCheck(f"{self.path} must hold a patch, such as: spec: {{size: 2}}")
         return patch
+
+
+def _objects(path: Path, texts: Mapping[Path, str]) -> list[Object]:
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [Path(folder, file.name or "kustomization") for file in texts]
+        for copy, text in zip(copies, texts.values(), strict=True):
+            copy.write_text(text, "utf-8")
+        files = [f"--filename=./{copy.name}" for copy in copies]
+        printed = _kubectl(path, *_PRINT_EACH_OBJECT, *files, cwd=folder)
+    return [json.loads(line) for line in printed.split("\n") if line]
 
 
 def _read(path: Path) -> str:
