@@ -87,7 +87,7 @@ def test_the_extra_cli_is_enough_for_a_real_cluster_and_others_are_named(tmp_pat
         "release ns/default --finalizer a/b": "is not being deleted",
         "demo": "[tools]",
         "sandbox up": "[tools]",
-        "new Queue --group acme.test": "[testing]",
+        "new queues --kind Queue --group acme.test": "[testing]",
         "check --sample a.yaml --exists true -- true": "[testing]",
     }.items():
         command = [scripts / "finalizers", *line.split()]

@@ -1,5 +1,6 @@
 """`finalizers new`."""
 
+import importlib
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -38,6 +39,7 @@ def new(
     """Write a project for an operator of your own: code, CRD, chart, Dockerfile and tests."""
     from finalizer_tools.scaffold import names, origins, project, suite
 
+    importlib.import_module("ruff")  # It formats the project. If it is missing, say so at once.
     chosen, pin = names.check(name, kind, group), suite.pin()
     project.write(Path(chosen.project), chosen, origins.BY_NAME[origin], pin.url, extras=extras)
     print(f"Wrote {chosen.project}/, the operator for {chosen.plural}.{chosen.group}.")
