@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 INHERITED = ("PATH", "LANG", "TZ", "PYTHONPYCACHEPREFIX")
 NO_AMBIENT_AWS = {
@@ -31,11 +30,23 @@ def for_child(home: Path) -> dict[str, str]:
 
 @contextmanager
 def isolated(settings: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Hide the user's settings from libraries that read this process's environment."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.upper().startswith(("AWS_", "PG", "FINALIZERS_"))
-    }
-    with patch.dict(os.environ, {**kept, **NO_AMBIENT_AWS, **(settings or {})}, clear=True):
+    """Hide the user's settings from libraries that read this process's environment.
+
+    It touches no other variable, because another thread may be reading or saving those.
+    """
+    ours = {**NO_AMBIENT_AWS, **(settings or {})}
+    hidden = [name for name in os.environ if name.upper().startswith(("AWS_", "PG", "FINALIZERS_"))]
+    before = {name: os.environ.get(name) for name in (*hidden, *ours)}
+    _set(dict.fromkeys(hidden) | ours)
+    try:
         yield
+    finally:
+        _set(before)
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
