@@ -196,7 +196,8 @@ def test_a_namesake_in_another_region_leaves_a_retained_volumes_receipt_alone(cl
     spec = {"region": "eu-west-1", "endpoint": account.region["spec"]["endpoint"]}
     other = cluster.add_backend("Region", spec | {"settlingTime": "1s"}, KEYS)
     second = account.manifest("Volume", region=other["metadata"]["name"], zone="eu-west-1a")
-    second["metadata"]["annotations"] = {"finalizers.example.com/start-empty": "true"}
+    unwanted = first["metadata"]["uid"]
+    second["metadata"]["annotations"] = {"finalizers.example.com/start-empty": unwanted}
     remove(cluster, cluster.wait_ready(cluster.create(second)))
     remove(cluster, other)
     assert bookkeeping(cluster, "receipt", account.namespace) == [receipt]

@@ -61,13 +61,13 @@ def test_a_reverted_prune_holds_the_window_and_is_told_both_ways_on(sandbox, clu
     assert "window is held while a new object" in run("leftovers", "-n", shelf.namespace).out
     assert uid(first) in str(finding(run("why", *target(second), "-o", "json").json, "WindowHeld"))
     assert metric(sandbox, "held_windows", reason="Wanted") == 1
-    assert run("leftovers", "--pending").status == 1
+    assert run("leftovers", "--pending", "-n", shelf.namespace).status == 1
     assert run("leftovers", "manifest", "-n", shelf.namespace).refused("kubectl patch")
 
     assert "will then start empty" in run("leftovers", "reap", uid(first), "--yes").err
     cluster.wait_ready(second)
     assert (shelf.calls("unpack"), shelf.mark()["uid"]) == (["one"], uid(second))
-    assert run("leftovers", "--pending").status == 0
+    assert run("leftovers", "--pending", "-n", shelf.namespace).status == 0
 
 
 def test_a_mistyped_adopter_is_refused_and_its_deletion_starts_the_window_again(cluster, shelf):
