@@ -64,10 +64,11 @@ e2e-cluster: $(INSTALLED) ## Run tests/e2e against what `make deploy` installed
 
 # The demo servers go before the operators' own check can run, so this asks first.
 undeploy: $(INSTALLED) ## Uninstall all that, unless something still needs it
-	@needed=$$($(kubectl) get --all-namespaces --ignore-not-found \
-	    backups.backup.example.com,databases.database.example.com,wormholes.wormhole.example.com) && \
-	if [ -n "$$needed" ]; then printf 'These still need the operators and backends:\n%s\n' "$$needed" >&2; exit 1; fi
-	@$(BIN)/finalizers leftovers --pending --context $(context) >&2 || \
-	  { echo 'Those cleanups and recovery windows still need the operators and backends.' >&2; exit 1; }
+	@objects=$$($(kubectl) get --all-namespaces --ignore-not-found \
+	    backups.backup.example.com,databases.database.example.com,wormholes.wormhole.example.com) || exit; \
+	if cleanups=$$($(BIN)/finalizers leftovers --pending --context $(context)); then \
+	  [ -z "$$objects" ] && exit; cleanups=; \
+	fi; \
+	printf 'These still need the operators and backends:\n%s\n%s\n' "$$objects" "$$cleanups" >&2; exit 1
 	$(helm) uninstall --ignore-not-found --wait demo-backends
 	$(helm) uninstall --ignore-not-found --wait $(OPERATOR_CHARTS)

@@ -178,7 +178,7 @@ def test_uninstall_refuses_and_lists_what_needs_the_operator(cluster, backends, 
         undeploy = make(cluster, "undeploy", check=False)
         assert undeploy.returncode != 0
         assert "live" in undeploy.stdout
-        assert record in undeploy.stdout
+        assert database["metadata"]["uid"] in undeploy.stdout
 
         def refused(case):
             name, version, listed = case
