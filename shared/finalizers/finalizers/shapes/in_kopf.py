@@ -142,4 +142,4 @@ def _is_worth_logging(record: logging.LogRecord) -> bool:
     """Our own kopf instances would log each event, and warn that they cannot take signals."""
     if record.threadName != _THREAD:
         return True
-    return record.levelno >= logging.WARNING and "OS signals" not in record.getMessage()
+    return record.levelno >= logging.WARNING and record.funcName != kopf.spawn_tasks.__name__
