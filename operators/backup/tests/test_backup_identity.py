@@ -97,6 +97,7 @@ def test_a_denial_has_the_stores_own_words_and_actions_that_exist(store, proxy):
     assert "s3:PutObject" in why.advice and "kms:GenerateDataKey" in why.advice
 
 
+@pytest.mark.not_copied
 def test_every_call_of_a_whole_life_is_advised_actions_that_the_readme_lists(store, proxy):
     location, called = store.client(endpoint=proxy.url), set()
     events = location.folder(WHO).bucket._s3.meta.events

@@ -169,7 +169,7 @@ def test_no_statement_lands_after_a_release_and_its_deferred_cleanup(late, sandb
     sandbox.kill(OPERATOR)
     for case in late.cases:
         cluster.delete(case.obj)
-        where = [f"database/{case.name}", "-n", case.obj["metadata"]["namespace"]]
+        where = [f"{case.obj['kind']}/{case.name}", "-n", case.obj["metadata"]["namespace"]]
         late.databases.installation.finalizers(
             "release", *where, "--finalizer", late.databases.finalizer, "--yes"
         )
