@@ -9,6 +9,7 @@ from typing import Any
 from finalizers.api.context import Context
 from finalizers.kube.client import ApiError, Body, Client, Resource
 from finalizers.owner import Owner
+from finalizers.patches import is_terminating
 from finalizers.steps import Blocked, Wait
 
 _USUAL_TERMINATION = timedelta(seconds=10)
@@ -116,7 +117,7 @@ async def write(client: Client, resource: Resource, current: Body | None, wanted
 
 async def delete(client: Client, resource: Resource, body: Body) -> Body | None:
     """Delete `body`, unless it changed since its mark was read. Returns it if it lingers."""
-    if "deletionTimestamp" in body["metadata"]:
+    if is_terminating(body):
         return body
     with _refusals(resource, body):
         gone = await client.delete(resource, body, if_unchanged=True)

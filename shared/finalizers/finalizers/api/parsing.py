@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from finalizers.api.models import Managed, ManagedSpec, Object
 from finalizers.api.schema import immutable_values
 from finalizers.kube.client import Body
+from finalizers.patches import is_terminating
 from finalizers.steps import Blocked
 
 K = TypeVar("K", bound=Object)
@@ -54,7 +55,7 @@ def _invalid(error: Exception, body: Body) -> Blocked:
     if isinstance(error, Blocked):
         return error
     otherwise = "delete this object and create it again"
-    if body["metadata"].get("deletionTimestamp"):
+    if is_terminating(body):
         otherwise = "have the operator accept it, or set spec.deletionPolicy to Retain"
     advice = f"correct that field or, if it is immutable, {otherwise}"
     return Blocked("InvalidSpec", why_invalid(error), advice)

@@ -58,8 +58,7 @@ async def clean_up(
     if obstacle := ctx.handle.why_not_clean_up():
         raise Stopped(obstacle)
     # Judged before the steps: the last cleanup must begin when no call can land any more.
-    harmful = ctx.kind.controller.late_calls_harm_successors
-    call_may_land = ctx.unanswered_at(in_cleanup_too=harmful) is not None
+    call_may_land = _call_that_outlives_cleanup(ctx) is not None
     await run_steps(ctx, Phase.CLEAN_UP, until)
     return policy.after_cleanup(
         left_unmarked=ctx.report.left_unmarked,
@@ -67,6 +66,11 @@ async def clean_up(
         removed_any=bool(ctx.memory.removed),
         call_may_land=call_may_land,
     )
+
+
+def _call_that_outlives_cleanup(ctx: PassContext) -> datetime | None:
+    """When a call went unanswered that can still land, and so needs a record after the cleanup."""
+    return ctx.unanswered_at(in_cleanup_too=ctx.kind.controller.late_calls_harm_successors)
 
 
 async def record_gone(kind: KindState, body: Body) -> None:
@@ -192,8 +196,7 @@ async def _suspend(ctx: PassContext, record: Leftover) -> Leftover:
 
 
 async def _finish(ctx: PassContext, record: Leftover) -> Leftover | None:
-    harmful = ctx.kind.controller.late_calls_harm_successors
-    unanswered_at = ctx.unanswered_at(in_cleanup_too=harmful)
+    unanswered_at = _call_that_outlives_cleanup(ctx)
     # Someone who reaps an inherited object's record has been told that nothing was found.
     kept = await clean_up(ctx, inherited=ctx.inherited and not policy.was_reaped(record))
     if kept is None:
