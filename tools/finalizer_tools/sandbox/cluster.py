@@ -140,11 +140,14 @@ class Cluster:
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 
     def install_crd(self, crd: Object) -> bool:
-        """Apply a CRD and wait until its kind is served. Returns whether it is new."""
-        is_new = self.read(crd) is None
+        """Apply a CRD and wait until it is served. Returns whether it, or a version, is new."""
+        before, spec = self.read(crd), crd["spec"]
         self.wait(self.apply(crd), lambda now: _condition(now, "Established")["status"] == "True")
-        self._api.resource(f"{crd['spec']['names']['kind']}.{crd['spec']['group']}")
-        return is_new
+        self._api.resource(kind := f"{spec['names']['kind']}.{spec['group']}")
+        new = _versions(crd) - (_versions(before) if before else set())
+        for version in new:
+            self._api.resource(kind, f"{spec['group']}/{version}")
+        return bool(new)
 
     def add_backend(
         self, kind: str, spec: Object, secret: Mapping[str, str] | None, name: str | None = None
@@ -217,3 +220,7 @@ class Cluster:
 def _condition(obj: Object, type: str) -> Object:
     conditions = obj["status"].get("conditions") or []
     return next((condition for condition in conditions if condition["type"] == type), {})
+
+
+def _versions(crd: Object) -> set[str]:
+    return {each["name"] for each in crd["spec"]["versions"] if each["served"]}

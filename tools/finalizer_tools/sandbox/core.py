@@ -265,7 +265,8 @@ class Sandbox:
                 state["operators"][operator.name] = operator.arguments
         manager = self.component("controller-manager")
         if any(changed) and manager.process.find():
-            # The garbage collector looks for new kinds only every 30 s, and when it starts.
+            # The garbage collector looks for new kinds only every 30 s, and when it starts. When it
+            # moves to a new version of a kind, it can miss a deletion for good.
             manager.process.kill()
             manager.process.start(manager.command())
 
