@@ -1,9 +1,12 @@
 """`finalizers leftovers`, on the records alone."""
 
+from functools import partial
+
+import pytest
 import yaml
 
 from finalizer_tools.testing import eventually
-from finalizers.leftovers.record import KEY, LABEL
+from finalizers.leftovers.record import KEY, LABEL, Held
 from support.doctor_copy import HOLD
 
 pytest_plugins = ["support.doctor_fixtures"]
@@ -134,17 +137,41 @@ def test_reap_refuses_the_record_of_an_object_that_still_lives(scratch, queues):
     assert queues.stored(uid).state == "Orphaned"
 
 
-def test_a_record_that_changes_during_the_question_is_left_alone(scratch, queues, cluster):
+def amend(queues, uid, **fields):
+    changed = queues.stored(uid).changed(**fields)
+    queues.cluster.patch(queues.configmap(uid), changed.to_configmap(queues.home))
+
+
+@pytest.mark.parametrize("change", [{"adopted_by": "someone"}, {"held": Held.WANTED}], ids=str)
+def test_a_record_that_changes_during_the_question_is_left_alone(scratch, queues, change):
     for action in ("reap", "forget"):
         uid = queues.record(scratch)
+        expected = queues.stored(uid).changed(**change)
+        meanwhile = partial(amend, queues, uid, **change)
 
-        def begin_to_adopt(uid=uid):
-            adopted = queues.stored(uid).model_copy(update={"adopted_by": "someone"})
-            cluster.patch(queues.configmap(uid), adopted.to_configmap(queues.home))
+        run = scratch.run("leftovers", action, uid, answer="y\n", meanwhile=meanwhile)
 
-        run = scratch.run("leftovers", action, uid, answer="y\n", meanwhile=begin_to_adopt)
         assert run.refused("changed meanwhile")
-        assert (queues.stored(uid).state, queues.stored(uid).adopted_by) == ("Retained", "someone")
+        assert queues.stored(uid) == expected
+
+
+def test_the_operators_progress_notes_stop_neither_an_approval_nor_a_reap(
+    scratch, queues, before_request
+):
+    uid = queues.record(scratch)
+    notes = [{"held": Held.WANTED}]
+
+    def operator_is_first(method, path, options):
+        if method == "PUT" and notes:
+            amend(queues, uid, **notes.pop())
+
+    before_request(operator_is_first)
+    assert scratch.run("leftovers", "approve", uid).status == 0
+    assert queues.stored(uid).approved_namespace_uid and queues.stored(uid).held == Held.WANTED
+
+    notes.append({"suspended": True})
+    assert scratch.run("leftovers", "reap", uid, "--yes").status == 0
+    assert (queues.stored(uid).state, queues.stored(uid).suspended) == ("Deferred", True)
 
 
 def test_approve_stores_the_uid_that_the_namespace_has_now(scratch, queues):

@@ -75,6 +75,11 @@ async def record_of(session: Session, kind: str, uid: str) -> StoredRecord | Non
     return await _check(session, configmap) if configmap else None
 
 
+async def reread(session: Session, stored: StoredRecord) -> StoredRecord | None:
+    configmap = await session.reread(stored.configmap)
+    return await _check(session, configmap) if configmap else None
+
+
 async def records_named(session: Session, kind: str, name: Name) -> list[Leftover]:
     """The records of the objects of `Kind.group` that had this name, without their larger parts."""
 

@@ -1,4 +1,6 @@
-"""reap, approve and forget. Each changes one record, unless it changed since it was shown."""
+"""reap, approve and forget. Each changes one record, unless it no longer says what was shown."""
+
+from collections.abc import Awaitable, Callable
 
 from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.operators import operator_named
@@ -6,6 +8,7 @@ from finalizer_tools.doctor.records import (
     StoredRecord,
     late_calls_end,
     records_named,
+    reread,
     said_on_lease,
 )
 from finalizer_tools.doctor.retention import decide, in_words
@@ -16,9 +19,12 @@ from finalizers import manifests
 from finalizers.kube.client import CONFIGMAPS, NAMESPACES, ApiError
 from finalizers.kube.models import now
 from finalizers.leftovers import policy
-from finalizers.leftovers.record import Cause, Leftover, write
+from finalizers.leftovers.record import Cause, Held, Leftover, write
 
 _CHANGED = "the record changed meanwhile, so nothing was done; look again"
+_ATTEMPTS = 5
+_PROGRESS = {"cleanup", "suspended", "held", "expires_at"}
+"""What the operator notes on a record by itself, at any moment."""
 
 
 async def check_reap(session: Session, stored: StoredRecord) -> list[str]:
@@ -87,8 +93,12 @@ def _being_adopted(adopter: Item) -> Failure:
 
 
 async def reap(session: Session, stored: StoredRecord) -> None:
-    await check_reap(session, stored)  # The user may have taken hours to confirm.
-    await _write(session, stored, policy.reaped(stored.valid(), now()))
+    async def send(current: StoredRecord) -> None:
+        await check_reap(session, current)  # The user may have taken hours to confirm.
+        _refuse_if_newly_wanted(stored, current)
+        await _write(session, current, policy.reaped(current.valid(), now()))
+
+    await _change(session, stored, send)
 
 
 async def approve(session: Session, stored: StoredRecord) -> str:
@@ -98,8 +108,13 @@ async def approve(session: Session, stored: StoredRecord) -> str:
         raise Failure(f"the {stored} is being cleaned up, so nothing can adopt it")
     if not (namespace := await session.get(NAMESPACES, name)):
         raise Failure(f"there is no namespace {name}; create it first, then approve")
-    approved = record.changed(approved_namespace_uid=namespace.uid)
-    await _write(session, stored, approved)
+
+    async def send(current: StoredRecord) -> None:
+        await _write(
+            session, current, current.valid().changed(approved_namespace_uid=namespace.uid)
+        )
+
+    await _change(session, stored, send)
     return f"The namespace {name} (uid {namespace.uid}) may now adopt the {stored}."
 
 
@@ -138,19 +153,46 @@ async def _what_lists_it_again(session: Session, record: Leftover) -> str:
 
 
 async def forget(session: Session, stored: StoredRecord) -> None:
-    try:
-        await session.client.delete(CONFIGMAPS, stored.configmap.body, if_unchanged=True)
-    except ApiError as error:
-        if error.status == 409:
-            raise Failure(_CHANGED) from None
-        raise
+    async def send(current: StoredRecord) -> None:
+        _refuse_if_newly_wanted(stored, current)
+        await session.client.delete(CONFIGMAPS, current.configmap.body, if_unchanged=True)
+
+    await _change(session, stored, send)
 
 
 async def _write(session: Session, stored: StoredRecord, record: Leftover) -> None:
-    """The resourceVersion makes this fail if, say, an adoption has begun since we read it."""
-    try:
-        await write(session.client, stored.configmap.namespace, record, stored.configmap.body)
-    except ApiError as error:
-        if error.status in (404, 409):
-            raise Failure(_CHANGED) from None
-        raise
+    await write(session.client, stored.configmap.namespace, record, stored.configmap.body)
+
+
+async def _change(
+    session: Session, shown: StoredRecord, send: Callable[[StoredRecord], Awaitable[None]]
+) -> None:
+    """Send a write that names the record's resourceVersion, and repeat it past mere progress.
+
+    Any other change, such as an adoption that has begun, makes it fail.
+    """
+    current = shown
+    for _ in range(_ATTEMPTS):
+        try:
+            return await send(current)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+        latest = await reread(session, current)
+        if not (latest and _differs_only_in_progress(shown.record, latest.record)):
+            break
+        current = latest
+    raise Failure(_CHANGED)
+
+
+def _differs_only_in_progress(one: Leftover | None, other: Leftover | None) -> bool:
+    if not (one and other):
+        return False
+    return one.model_dump(exclude=_PROGRESS) == other.model_dump(exclude=_PROGRESS)
+
+
+def _refuse_if_newly_wanted(shown: StoredRecord, current: StoredRecord) -> None:
+    """Whoever agreed to give up the data did not know that an object now waits for it."""
+    before, after = (each.record and each.record.held for each in (shown, current))
+    if after == Held.WANTED and before != Held.WANTED:
+        raise Failure(_CHANGED)
