@@ -2,7 +2,8 @@
 
 COMPAT_PARTS := kubernetes postgres s3 dns
 
-# Every version that the sandbox has, oldest first. KUBERNETES=1.32 picks one.
+# Every version that the sandbox has, oldest first. KUBERNETES=1.32 picks one, and KUBERNETES=FOLDER
+# the programs in that folder.
 KUBERNETES = $(shell $(BIN)/python -c 'from finalizer_tools.sandbox.programs import KUBERNETES; print(*KUBERNETES)')
 # What depends most on the API server. The first list is short enough for every CI run.
 KUBERNETES_QUICK := tests/servers/test_kubernetes.py tests/e2e/test_e2e_finalizer.py
@@ -16,7 +17,7 @@ on_kubernetes = CI=true FINALIZERS_KUBERNETES=$1 $(BIN)/pytest -q
 
 test-compat: $(COMPAT_PARTS:%=test-compat-%) ## Run every test-compat-* target below
 
-test-compat-kubernetes: $(INSTALLED) ## Test on each Kubernetes version (KUBERNETES=1.32 picks one)
+test-compat-kubernetes: $(INSTALLED) ## Test on each Kubernetes version (KUBERNETES=1.32 or a folder picks one)
 	set -e; for version in $(or $(KUBERNETES),$(error KUBERNETES names no version)); do \
 	  echo "Kubernetes $$version"; $(call on_kubernetes,$$version) $(KUBERNETES_SUITES); \
 	done

@@ -8,18 +8,23 @@ import pytest
 
 from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.core import Sandbox
+from finalizer_tools.sandbox.kubernetes import Kubernetes
 from finalizer_tools.sandbox.operators import EXAMPLES
 from support import ROOT
 from support.charts import call, render, vendor
 from support.sandbox import finalizers
 
-VERSION = os.environ.get("FINALIZERS_KUBERNETES", programs.DEFAULT_KUBERNETES)
 OLDEST = next(iter(programs.KUBERNETES))
+
+
+@pytest.fixture(scope="module")
+def chosen():
+    return Kubernetes.choose(None)
 
 
 def served(sandbox):
     answer = sandbox.cluster.request("GET", "/version")
-    return f"{answer['major']}.{answer['minor']}"
+    return int(answer["major"]), int(answer["minor"])
 
 
 def chart(name, tmp_path):
@@ -27,17 +32,17 @@ def chart(name, tmp_path):
     return vendor(copy) if name in EXAMPLES else copy
 
 
-def test_the_fixture_runs_the_version_in_the_environment(sandbox):
-    assert served(sandbox) == VERSION
+def test_the_fixture_runs_the_version_in_the_environment(sandbox, chosen):
+    assert served(sandbox) == chosen.version
 
 
-def test_the_flag_wins_over_the_environment_and_lasts_through_a_restart(tmp_path):
+def test_the_flag_wins_over_the_environment_and_lasts_through_a_restart(tmp_path, chosen):
     env = os.environ | {"FINALIZERS_SANDBOX": str(tmp_path), "FINALIZERS_KUBERNETES": "1.0"}
     try:
-        finalizers(env, "sandbox", "up", "--no-operators", "--kubernetes", f"v{VERSION}")
+        finalizers(env, "sandbox", "up", "--no-operators", "--kubernetes", chosen.source)
         finalizers(env, "sandbox", "kill", "apiserver")
         finalizers(env, "sandbox", "start", "apiserver")
-        assert served(Sandbox(tmp_path)) == VERSION
+        assert served(Sandbox(tmp_path)) == chosen.version
     finally:
         finalizers(env, "sandbox", "down")
 
@@ -61,8 +66,9 @@ def test_every_object_of_a_chart_is_accepted(sandbox, cluster, tmp_path, name):
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_admission_policy_is_accepted_or_refused_by_name(sandbox, cluster, tmp_path, name):
     folder, policy = chart(name, tmp_path), ("--set", "admissionPolicy.enabled=true")
-    if VERSION >= "1.34":
-        bodies = [each for each in render(folder, *policy) if "AdmissionPolicy" in each["kind"]]
+    if (version := served(sandbox)) >= (1, 34):
+        objects = render(folder, *policy, "--kube-version", "{}.{}.0".format(*version))
+        bodies = [each for each in objects if "MutatingAdmissionPolicy" in each["kind"]]
         assert len(bodies) == 2
         for body in bodies:
             cluster.kubectl("create", "--dry-run=server", "-f", "-", input=json.dumps(body))

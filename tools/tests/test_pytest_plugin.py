@@ -26,6 +26,7 @@ def test_a_fixture_is_used(namespace):
 RUN = """
 import sys, pytest
 sys.modules["fcntl"] = None  # As on Windows, where there is no such module.
+sys.modules["cryptography"] = None  # As without the extra.
 pytest.main(["-q", "--disable-plugin-autoload", "-p", "finalizer_tools.testing.plugin"])
 """
 

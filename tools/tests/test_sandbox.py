@@ -211,6 +211,6 @@ def test_a_sandbox_made_by_the_first_release_is_understood(tmp_path):
     shutil.copy(sample, tmp_path / "sandbox.json")
     folder = Folder(tmp_path)
     assert folder.is_sandbox()
-    assert folder.kubernetes == "1.34"
+    assert folder.kubernetes.version == (1, 34)
     assert folder.port("postgres") == json.loads(sample.read_text())["ports"]["postgres"]
     assert folder.secret("postgres") == "0c160a04b00e857ffed6d9c871f299ef"

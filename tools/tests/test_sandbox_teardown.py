@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from finalizer_tools.sandbox import programs
@@ -144,6 +145,15 @@ def test_down_spares_a_process_that_has_been_given_a_recorded_pid(env, folder):
         )
         finalizers(env, "sandbox", "down")
         assert stranger.poll() is None
+
+
+def test_down_finds_a_process_that_a_release_recorded(env, folder):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as ours:
+        started = psutil.Process(ours.pid).create_time() - psutil.boot_time()
+        record = {"pid": ours.pid, "started": started, "stop": signal.SIGTERM}
+        Process(folder, "s3").record.write_text(json.dumps(record))
+        finalizers(env, "sandbox", "down")
+        assert ours.poll() == -signal.SIGKILL
 
 
 def test_without_a_sandbox_down_succeeds_and_the_rest_say_how_to_start_one(env):

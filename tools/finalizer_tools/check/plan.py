@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 from finalizer_tools.check.manifests import Manifest, Patch
 from finalizer_tools.check.outcomes import CannotCheck
+from finalizer_tools.errors import Failure
+from finalizer_tools.sandbox.kubernetes import Kubernetes
 
 
 def backend_variables(host: str, port: int) -> dict[str, str]:
@@ -71,6 +73,10 @@ class Plan:
             raise CannotCheck("--foreign is empty; give a command that makes a resource")
         if not 1 <= timeout <= 3600:
             raise CannotCheck("--timeout takes 1 to 3600 seconds")
+        try:
+            Kubernetes.choose(None)  # Reading the manifests already runs the sandbox's kubectl.
+        except Failure as failure:
+            raise CannotCheck(str(failure)) from None
         plan = cls(
             command=[str(each) for each in command],
             sample=Manifest(Path(sample)),

@@ -65,23 +65,22 @@ def up(
     kubernetes: Annotated[
         str | None,
         typer.Option(
-            metavar="VERSION",
+            metavar="VERSION|FOLDER",
             envvar="FINALIZERS_KUBERNETES",
-            help="Such as 1.31; the newest unless you say.",
+            help="Such as 1.31, or a folder with kube-apiserver and kube-controller-manager.",
         ),
     ] = None,
 ) -> None:
     """Start the sandbox, or whatever in it is not running, and return when it is ready."""
     from finalizer_tools.sandbox.core import Sandbox
     from finalizer_tools.sandbox.folder import Folder, default_path
+    from finalizer_tools.sandbox.kubernetes import Kubernetes
     from finalizer_tools.sandbox.operators import EXAMPLES
-    from finalizer_tools.sandbox.programs import kubernetes_version
 
     examples = {} if bare else EXAMPLES
     for library in () if bare else ("dns", "psycopg"):
         importlib.import_module(library)  # a missing extra is reported before anything starts
     path = default_path()
-    version = kubernetes_version(kubernetes)
     server = "bind" if dns is NameServer.BIND else "dns"
     wanted = list(examples) if operators else [example.backend for example in examples.values()]
 
@@ -95,13 +94,15 @@ def up(
         sandbox = Sandbox(path)
         if dns and server != sandbox.folder.read()["dns"]:
             raise Failure("this sandbox has the other DNS server; run `finalizers sandbox down`")
-        if kubernetes and version != (running := sandbox.folder.kubernetes):
+        running = sandbox.folder.kubernetes.source
+        if kubernetes and Kubernetes.choose(kubernetes).source != running:
             raise Failure(f"this sandbox has Kubernetes {running}; run `finalizers sandbox down`")
         sandbox.ensure(*wanted, "controller-manager")
         finish(sandbox)
     else:
+        source = Kubernetes.choose(kubernetes).source
         print(f"Starting a sandbox in {path}", flush=True)
-        with Sandbox.create(path, *wanted, dns=server, keep=True, kubernetes=version) as sandbox:
+        with Sandbox.create(path, *wanted, dns=server, keep=True, kubernetes=source) as sandbox:
             finish(sandbox)
     status()
     print('\nTo point this shell at it:  eval "$(finalizers sandbox env)"')

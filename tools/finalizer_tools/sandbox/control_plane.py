@@ -4,7 +4,6 @@ import base64
 import json
 from pathlib import Path
 
-from finalizer_tools.sandbox import programs
 from finalizer_tools.sandbox.component import Component
 from finalizer_tools.sandbox.folder import HOST, Folder
 from finalizer_tools.sandbox.processes import Command
@@ -25,13 +24,12 @@ CONTROLLERS = [
     "job",
     "resourcequota",
 ]
-# The API server's, by version. Before 1.34, MutatingAdmissionPolicy is alpha or missing.
-EXTRA_FLAGS = {
-    "1.34": [
-        "--feature-gates=MutatingAdmissionPolicy=true",
-        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
-    ]
-}
+# MutatingAdmissionPolicy is alpha or missing before these versions, and on by default after them.
+POLICY_IS_BETA = ((1, 34), (1, 35))
+BETA_POLICY_FLAGS = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 
 
 class Etcd(Component):
@@ -54,7 +52,7 @@ class Etcd(Component):
         reservation = self.folder.reservation
         return Command(
             [
-                programs.find("etcd"),
+                self.folder.kubernetes.etcd(),
                 f"--data-dir={self.folder.data('etcd')}",
                 f"--listen-client-urls={self.url}",
                 f"--advertise-client-urls={self.url}",
@@ -86,7 +84,7 @@ class ApiServer(Component):
         ]
         return Command(
             [
-                programs.find_server("kube-apiserver", self.folder.kubernetes),
+                self.folder.kubernetes.server("kube-apiserver"),
                 f"--etcd-servers={etcd.url}",
                 *(etcd_login if etcd.scheme == "https" else ()),
                 f"--bind-address={HOST}",
@@ -106,7 +104,7 @@ class ApiServer(Component):
                 "--disable-admission-plugins=ServiceAccount",
                 # As on OpenShift: changing an object's owners takes the right to delete it.
                 "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
-                *EXTRA_FLAGS.get(self.folder.kubernetes, ()),
+                *(BETA_POLICY_FLAGS if self.folder.kubernetes.version in POLICY_IS_BETA else ()),
                 "--shutdown-watch-termination-grace-period=1s",
                 "--profiling=false",
             ]
@@ -136,9 +134,12 @@ class ControllerManager(Component):
     scheme = "https"
 
     def command(self) -> Command:
+        kubernetes = self.folder.kubernetes
+        # The pinned etcd cannot serve the streamed lists that came with 1.30.
+        plain_lists = ["--feature-gates=WatchListClient=false"]
         return Command(
             [
-                programs.find_server("kube-controller-manager", self.folder.kubernetes),
+                kubernetes.server("kube-controller-manager"),
                 f"--kubeconfig={self.folder.kubeconfig}",
                 f"--bind-address={HOST}",
                 f"--secure-port={self.port}",
@@ -147,7 +148,7 @@ class ControllerManager(Component):
                 f"--controllers={','.join(CONTROLLERS)}",
                 f"--flex-volume-plugin-dir={self.folder.data('volume-plugins')}",
                 "--leader-elect=false",
-                "--feature-gates=WatchListClient=false",  # this etcd cannot serve it
+                *(plain_lists if kubernetes.version >= (1, 30) else ()),
                 "--kube-api-qps=1000",
                 "--kube-api-burst=2000",
                 "--node-monitor-period=1s",

@@ -17,6 +17,7 @@ from finalizer_tools.sandbox.component import Backend, Component, bring_up
 from finalizer_tools.sandbox.control_plane import ApiServer, ControllerManager, Etcd
 from finalizer_tools.sandbox.dns import Bind, Dns
 from finalizer_tools.sandbox.folder import NAMESPACE, Folder
+from finalizer_tools.sandbox.kubernetes import Kubernetes
 from finalizer_tools.sandbox.operators import EXAMPLES, Operator
 from finalizer_tools.sandbox.postgres import Postgres
 from finalizer_tools.sandbox.processes import Process
@@ -58,11 +59,11 @@ class Sandbox:
         """Start the control plane and the named components, in a new or empty folder.
 
         All is removed when the block ends or this process dies. With `keep`, a block that ends
-        well leaves the sandbox running. `kubernetes` is a version such as "1.31", by default the
-        one in $FINALIZERS_KUBERNETES, or else the newest.
+        well leaves the sandbox running. `kubernetes` is a version such as "1.31" or a folder of
+        its programs, by default $FINALIZERS_KUBERNETES, or else the newest pinned version.
         """
         folder = Folder(directory)
-        folder.create(dns, programs.kubernetes_version(kubernetes))
+        folder.create(dns, Kubernetes.choose(kubernetes).source)
         guard = Guard(folder)
         kept = False
         try:

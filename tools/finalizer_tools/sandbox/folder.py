@@ -1,6 +1,5 @@
 """A sandbox's folder: all that separate commands need to know about one sandbox."""
 
-import fcntl
 import hmac
 import json
 import os
@@ -13,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from finalizer_tools.errors import Failure
+from finalizer_tools.sandbox import machine
+from finalizer_tools.sandbox.kubernetes import Kubernetes
 from finalizer_tools.sandbox.programs import DEFAULT_KUBERNETES
 
 HOST = "127.0.0.1"
@@ -32,6 +33,7 @@ def default_path() -> Path:
 
 class Folder:
     def __init__(self, path: Path) -> None:
+        machine.require_linux()
         self.path = path.resolve()
         self.kubeconfig = self.path / "kubeconfig"
         self.ca_file = self.path / "pki/ca.crt"
@@ -70,9 +72,9 @@ class Folder:
         return state
 
     @property
-    def kubernetes(self) -> str:
-        """Its version of Kubernetes. The first release recorded none, and always ran 1.34."""
-        return str(self.read().get("kubernetes", "1.34"))
+    def kubernetes(self) -> Kubernetes:
+        """The first release recorded none, and always ran 1.34."""
+        return Kubernetes(self.read().get("kubernetes", "1.34"))
 
     @contextmanager
     def edit(self) -> Iterator[dict[str, Any]]:
@@ -108,6 +110,8 @@ class Folder:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Exclude other threads and processes that lock the same file or directory."""
+    import fcntl
+
     descriptor = os.open(path, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,7 +1,6 @@
 """PostgreSQL, with TLS, passwords, and a login for the operator that is no superuser."""
 
 import os
-import pwd
 import shutil
 import signal
 import stat
@@ -18,6 +17,8 @@ from finalizer_tools.sandbox.processes import Command
 from finalizer_tools.sandbox.teardown import OUTSIDE_PREFIX
 
 if TYPE_CHECKING:
+    from pwd import struct_passwd
+
     import psycopg
 
 SUPERUSER = "postgres"
@@ -40,6 +41,8 @@ class Postgres(Backend):
     scheme = "postgresql"
 
     def command(self) -> Command:
+        import pwd
+
         user = pwd.getpwnam("nobody") if os.geteuid() == 0 else None  # PostgreSQL refuses root
         home = self.folder.path / "data/postgres"
         if not (home / "ready").exists():
@@ -53,7 +56,7 @@ class Postgres(Backend):
             stop_signal=signal.SIGINT,  # after SIGTERM it would wait for every client to leave
         )
 
-    def _initialise(self, home: Path, user: pwd.struct_passwd | None) -> None:
+    def _initialise(self, home: Path, user: "struct_passwd | None") -> None:
         initdb = programs.find("initdb")
         closed = [path for path in initdb.parents if not path.stat().st_mode & stat.S_IXOTH]
         if user and closed:
@@ -84,7 +87,7 @@ class Postgres(Backend):
         (home / "ready").touch()
 
     @staticmethod
-    def _give(path: Path, text: str, user: pwd.struct_passwd | None) -> Path:
+    def _give(path: Path, text: str, user: "struct_passwd | None") -> Path:
         path.parent.mkdir(exist_ok=True)
         path.touch(mode=0o600)
         path.write_text(text)

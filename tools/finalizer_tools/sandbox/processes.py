@@ -1,7 +1,7 @@
 """A named process that outlives the command that started it, and is found again by its record."""
 
 import json
-import pwd
+import os
 import re
 import signal
 import subprocess
@@ -10,12 +10,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.folder import Folder, replace_file
+
+if TYPE_CHECKING:
+    from pwd import struct_passwd
 
 # The program starts only when told that its pid is on record, so that none runs unrecorded.
 GATE = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sandbox")
@@ -28,7 +32,7 @@ _children: dict[Path, subprocess.Popen[bytes]] = {}
 class Command:
     args: Sequence[object]
     env: dict[str, str] = field(default_factory=dict)
-    user: pwd.struct_passwd | None = None
+    user: "struct_passwd | None" = None
     stop_signal: int = signal.SIGTERM
     inherit: Sequence[int] = ()
 
@@ -64,7 +68,7 @@ class Process:
             )
         assert child.stdin
         with child.stdin as gate:
-            started = _started(psutil.Process(child.pid))
+            started = _started(child.pid)
             record = {"pid": child.pid, "started": started, "stop": command.stop_signal}
             replace_file(self.record, json.dumps(record))
             gate.write(f"\n{input}".encode())
@@ -77,10 +81,10 @@ class Process:
 
     def find(self) -> psutil.Process | None:
         """The live process. One that merely has the recorded pid is someone else's."""
-        with suppress(FileNotFoundError, psutil.Error):
+        with suppress(FileNotFoundError, ProcessLookupError, psutil.Error):
             record = json.loads(self.record.read_bytes())
             process = psutil.Process(record["pid"])
-            if abs(_started(process) - record["started"]) < 0.005 and _alive(process):
+            if abs(_started(process.pid) - record["started"]) < 0.005 and _alive(process):
                 return process
         return None
 
@@ -138,9 +142,10 @@ def printable(output: bytes) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", output.decode(errors="replace"))
 
 
-def _started(process: psutil.Process) -> float:
-    """Counted from boot, so that setting the clock does not change it."""
-    return process.create_time() - psutil.boot_time()
+def _started(pid: int) -> float:
+    """Seconds from boot, as the kernel counts them. psutil's time moves when the clock is set."""
+    after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return int(after_name[19]) / os.sysconf("SC_CLK_TCK")  # `starttime` in proc_pid_stat(5)
 
 
 def _alive(process: psutil.Process) -> bool:

@@ -1,7 +1,6 @@
 """Where the sandbox's programs come from: pinned conda-forge packages, in a cache."""
 
 import asyncio
-import fcntl
 import functools
 import os
 import shutil
@@ -11,7 +10,7 @@ from pathlib import Path
 from finalizer_tools.errors import Failure
 
 KUBERNETES = {"1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3"}
-"""Each version that the sandbox can run, oldest first, with its pinned release."""
+"""Each version that the sandbox can download, oldest first, with its pinned release."""
 DEFAULT_KUBERNETES = "1.34"
 PACKAGES = {
     "etcd": "etcd=3.4.16",
@@ -29,20 +28,6 @@ PACKAGES = {
 
 class MissingProgram(Failure):
     """A program is neither downloadable nor installed."""
-
-
-def kubernetes_version(chosen: str | None) -> str:
-    """The key of `KUBERNETES` for a version written as 1.31, v1.31 or 1.31.4."""
-    chosen = chosen or os.environ.get("FINALIZERS_KUBERNETES") or DEFAULT_KUBERNETES
-    for version, release in KUBERNETES.items():
-        if chosen.strip().lower().removeprefix("v") in (version, release):
-            return version
-    raise Failure(f"the sandbox has no Kubernetes {chosen!r}; choose from {', '.join(KUBERNETES)}")
-
-
-def find_server(program: str, version: str) -> Path:
-    """kube-apiserver or kube-controller-manager, of this version of Kubernetes."""
-    return find(program, f"kubernetes-server={KUBERNETES[version]}")
 
 
 def cache() -> Path:
@@ -72,6 +57,8 @@ def find(program: str, spec: str | None = None) -> Path:
 
 
 def _installed(spec: str) -> Path:
+    import fcntl
+
     prefix = cache() / spec.replace("=", "-")
     complete = prefix / ".complete"
     if complete.exists():

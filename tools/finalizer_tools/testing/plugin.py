@@ -2,7 +2,7 @@
 
 pytest loads this wherever the suite is installed, also for tests that have no use for it: with
 no extras, on Windows, or under an older pytest. So until a fixture is used it imports only pytest,
-and adds no hook. The fixtures need a Unix system and the `testing` extra.
+and adds no hook. The fixtures need Linux on x86-64 and the `testing` extra.
 """
 
 from __future__ import annotations
@@ -30,16 +30,20 @@ def sandbox(
     """A control plane for the session. `ensure` starts backends and operators in it."""
     try:
         from finalizer_tools.sandbox.core import Sandbox
+        from finalizer_tools.sandbox.machine import UnsupportedMachine
         from finalizer_tools.testing.hooks import SandboxHooks
     except ModuleNotFoundError as missing:
-        needs = "the sandbox needs a Unix system, and finalizer-suite with its [testing] extra"
+        needs = "the sandbox needs finalizer-suite with its [testing] extra"
         raise pytest.fail.Exception(f"{missing}: {needs}", pytrace=False) from None
 
-    with Sandbox.create(tmp_path_factory.mktemp("sandbox")) as created:
-        hooks = SandboxHooks(created)
-        pytestconfig.pluginmanager.register(hooks)
-        yield created
-        pytestconfig.pluginmanager.unregister(hooks)
+    try:
+        with Sandbox.create(tmp_path_factory.mktemp("sandbox")) as created:
+            hooks = SandboxHooks(created)
+            pytestconfig.pluginmanager.register(hooks)
+            yield created
+            pytestconfig.pluginmanager.unregister(hooks)
+    except UnsupportedMachine as unsupported:
+        raise pytest.fail.Exception(str(unsupported), pytrace=False) from None
 
 
 @pytest.fixture(scope="session")
