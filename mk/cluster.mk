@@ -2,7 +2,7 @@
 
 KIND_CLUSTER := finalizers
 # The sandbox's default version, as built for kind 0.31.0, whose own default is newer.
-KIND_NODE := kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
+KIND_NODE ?= kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
 # Only `make deploy CONTEXT=name` changes this. The environment and the current context do not.
 CONTEXT := kind-$(KIND_CLUSTER)
 REGISTRY := localhost

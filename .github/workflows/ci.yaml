@@ -60,6 +60,15 @@ jobs:
   kind:
     runs-on: ubuntu-latest
     timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        node:
+          - "" # The default in mk/cluster.mk.
+          # These were built for kind 0.33.0.
+          - kindest/node:v1.35.8@sha256:07b2536e30b803ed61d1677a79df6115f798ce64c80f9e22f6ed45afd09323c0
+          - kindest/node:v1.36.4@sha256:099e049362a1526b2db71494e1947aae99bd16290d7c895f2b7ea312e3cbfaed
+          - kindest/node:v1.37.0@sha256:a1ed56cfb0e7b93589bdf97c8cd566405a265939e3620fc4f5de89adff580ae5
     steps:
       - uses: actions/checkout@v5
         with:
@@ -67,6 +76,13 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
+      - name: Choose the node, and the kind that it was built for
+        if: matrix.node != ''
+        env:
+          NODE: ${{ matrix.node }}
+        run: |
+          GOBIN=$RUNNER_TEMP go install sigs.k8s.io/kind@v0.33.0
+          printf 'KIND=%s\nKIND_NODE=%s\n' "$RUNNER_TEMP/kind" "$NODE" >>"$GITHUB_ENV"
       - run: make kind-up
       - run: make deploy
       - run: make e2e-cluster
