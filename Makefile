@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 JOBS ?= 4
 # Unless told not to, xdist sorts the files again by their size.
 ORDER = $(if $(SHUFFLE),-p support.shuffle --shuffle '$(SHUFFLE)' --no-loadscope-reorder)
-# For `make chaos`: see docs/testing.md.
+# For `make chaos`: see docs/contributing.md.
 SEED := 1
 LIFETIMES := 1000
 S3 := moto
@@ -56,7 +56,7 @@ format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix --quiet --exit-zero .
 	$(BIN)/ruff format .
 
-picture: $(INSTALLED) ## Run the demo and save its output as docs/demo.svg
+picture: $(INSTALLED) ## Run the README's deletion and save it as docs/demo.svg
 	$(BIN)/python -m finalizer_tools.demo.picture docs/demo.svg
 
 api-page: $(INSTALLED) ## Write the signatures in docs/api.md again, after a change to the helper's API

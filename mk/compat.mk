@@ -1,4 +1,4 @@
-# Other versions and other servers: see docs/testing.md.
+# Other versions and other servers: see docs/contributing.md.
 
 COMPAT_PARTS := kubernetes postgres s3 dns
 

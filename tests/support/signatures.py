@@ -63,9 +63,17 @@ def _without_bodies(node):
     if isinstance(node, FUNCTIONS):
         node.body = [ast.Expr(ast.Constant(...))]
     elif isinstance(node, ast.ClassDef):
-        members = [each for each in node.body if _is_public(each, node.name)]
+        members = [
+            each for each in node.body if _is_public(each, node.name) and not _fills_in(each, node)
+        ]
         node.body = [_without_bodies(each) for each in members] or [ast.Expr(ast.Constant(...))]
     return node
+
+
+def _fills_in(member, owner):
+    """Whether this is a method of `External` that a ready-made subclass writes for the author."""
+    is_subclass = any(ast.unparse(base).startswith("External[") for base in owner.bases)
+    return is_subclass and hasattr(finalizers.External, _name_of(member))
 
 
 def _is_public(member, owner):

@@ -2,14 +2,10 @@
 
 import asyncio
 import inspect
-import os
 import re
 import subprocess
-import sysconfig
 import textwrap
 from pathlib import Path
-
-import pytest
 
 import finalizers
 from finalizers import lifecycle
@@ -60,12 +56,11 @@ def test_the_api_page_has_the_signature_of_every_public_name():
     assert signatures.PAGE.read_text() == signatures.page(), "run `make api-page`"
 
 
-def test_the_api_pages_tables_explain_only_names_that_exist():
-    code = "".join(block[0] for block in signatures.BLOCK.finditer(signatures.page()))
-    cells = re.findall(r"(?m)^\| (`[^|]*)\|", signatures.PAGE.read_text())
-    named = {name for cell in cells for name in re.findall(r"`(\w+)", cell)}
+def test_the_api_pages_prose_uses_only_names_that_exist():
+    source = "".join(path.read_text() for path in Path(finalizers.__file__).parent.rglob("*.py"))
+    named = set(re.findall(r"`(\w+)`", prose(signatures.PAGE)))
     assert len(named) > 50
-    assert named - set(re.findall(r"\w+", code)) == set()
+    assert named - set(re.findall(r"\w+", source)) == {"FINALIZERS_RESYNC"}
 
 
 def test_the_walk_through_a_deletion_names_and_quotes_the_real_code():
@@ -113,18 +108,3 @@ def test_the_by_hand_example_holds_and_releases(sandbox, cluster, namespace, mon
     assert cluster.read(body) and things.qsize() == 1
     asyncio.run(scope["one_pass"]())
     assert cluster.read(body) is None and things.empty()
-
-
-@pytest.mark.slow
-def test_the_readmes_tour_works(tmp_path):
-    _demo, _install, tour = blocks("README.md", "sh")
-    (tmp_path / "operators").symlink_to(ROOT / "operators")
-    env = os.environ | {
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-        "FINALIZERS_SANDBOX": str(tmp_path / "sandbox"),
-    }
-    try:
-        output = subprocess.check_output(["bash", "-ec", tour], cwd=tmp_path, env=env, text=True)
-    finally:
-        subprocess.run(["finalizers", "sandbox", "down"], env=env)
-    assert "DROP DATABASE" in output or "database shop" in output

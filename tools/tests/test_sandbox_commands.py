@@ -137,19 +137,20 @@ def test_only_its_owner_can_enter_the_sandbox(env):
     assert Path(env["FINALIZERS_SANDBOX"]).stat().st_mode & 0o077 == 0
 
 
-def example(language):
-    return re.findall(f"(?s)```{language}\n(.*?)```", (ROOT / "docs/sandbox.md").read_text())[0]
+def example(page, language):
+    return re.findall(f"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())[0]
 
 
-def test_the_manuals_commands_work(env):
-    script = example("sh").removesuffix("finalizers sandbox down\n")
-    output = shell(env, f"set -e; cd {shlex.quote(str(ROOT))}; {script}")
+def test_the_readmes_commands_hold_explain_and_finish_a_deletion(env):
+    _install, *tour, _down = example("README.md", "sh").splitlines()
+    output = shell(env, "\n".join([f"set -e; cd {shlex.quote(str(ROOT))}", *tour]))
     assert "condition met" in output
+    assert "default/shop has been terminating" in output and "DROP DATABASE" in output
     assert shell(env, "psql -Atc \"SELECT 1 FROM pg_database WHERE datname = 'shop'\"") == ""
 
 
 def test_the_manuals_test_passes(env):
     defined = {}
-    exec(example("python"), defined)
+    exec(example("docs/sandbox.md", "python"), defined)
     sandbox = Sandbox(Path(env["FINALIZERS_SANDBOX"]))
     defined["test_an_outage_holds_the_deletion"](sandbox, sandbox.cluster, "default")

@@ -147,7 +147,7 @@ def test_nothing_is_left_unfilled_and_every_link_leads_somewhere(projects, origi
             assert not re.search(r"<<\w+>>", path.read_text()), path
     for page in projects[origin].glob("*.md"):
         text = page.read_text()
-        assert "benchmarks/" not in text
+        assert "make bench" not in text
         for target in re.findall(r"\]\(([^)#]+)", text) + re.findall(r"examples/[-\w.]+ml", text):
             assert (projects[origin] / target).exists(), f"{page.name}: {target}"
 

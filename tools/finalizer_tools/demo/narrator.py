@@ -30,24 +30,15 @@ class Narrator:
         if not quiet:
             self._print(Text(printable(done.stdout.rstrip().encode())))
 
+    def finalizers(self, arguments: str) -> None:
+        self._command(f"kubectl finalizers {arguments}")
+        self._print(Text(self._output_of_finalizers(arguments).rstrip()))
+
     def pipe(self, ours: str, kubectls: str) -> None:
         """Show and run `finalizers ... | kubectl ...`."""
         self._command(f"finalizers {ours} | kubectl {kubectls}")
-        cluster = self.sandbox.cluster
-        done = subprocess.run(
-            [
-                sys.executable,
-                "-c",
-                "from finalizer_tools.main import main; main()",
-                *shlex.split(ours),
-            ],
-            env=cluster.kubectl_env | {"KUBECONFIG": str(cluster.kubeconfig)},
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode:
-            raise Failure(done.stderr.strip().removeprefix("error: "))
-        cluster.kubectl(*shlex.split(kubectls), input=done.stdout)
+        manifests = self._output_of_finalizers(ours)
+        self.sandbox.cluster.kubectl(*shlex.split(kubectls), input=manifests)
 
     def kill(self, *names: str) -> None:
         for name in names:
@@ -64,6 +55,19 @@ class Narrator:
             self._print(Text.assemble(("FAILED ", "bold red"), claim))
             raise Failure(f"not true: {claim}. Expected {expected!r}, found {found!r}")
         self._print(Text.assemble(("ok ", "bold green"), claim))
+
+    def _output_of_finalizers(self, arguments: str) -> str:
+        cluster = self.sandbox.cluster
+        main = "from finalizer_tools.main import main; main()"
+        done = subprocess.run(
+            [sys.executable, "-c", main, *shlex.split(arguments)],
+            env=cluster.kubectl_env | {"KUBECONFIG": str(cluster.kubeconfig)},
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise Failure(done.stderr.strip().removeprefix("error: "))
+        return done.stdout
 
     def _command(self, command: str) -> None:
         self._print(Text(f"$ {command}", "cyan"))

@@ -145,8 +145,7 @@ def _filled(names: Names, origin: Origin, suite_url: str) -> dict[str, str]:
 
 def _standalone(readme: str) -> str:
     """An operator's README, less what is true only of the original or leads into its checkout."""
-    readme = re.sub(r"(?ms)^## Tests\n.*?(?=^## |\Z)", "", readme)
-    readme = re.sub(r"(?m)(^\|.*\n)+\n.*`benchmarks/(.+\n)+\n?", "", readme)
+    readme = re.sub(r"(?ms)^## Measurements\n.*?(?=^## |\Z)", "", readme)
     readme = re.sub(r"(?ms)^The earlier name .*?\.\n", "", readme)
     readme = re.sub(r"\s\(\[[^]]+\]\(tests/[^)]+\)\)", "", readme)
     link = r"\[([^]]+)\]\((?:\.\./)+([^)#]+)[^)]*\)"
