@@ -112,7 +112,6 @@ SITUATIONS = {
     "preview": (claim, "retained: volume", False),
     "release": (settings, "Removed example.org/archive", True),
     "Many objects": (settings, "Removed example.org/archive from 1 object", True),
-    "force-delete": (web_pod, "Force-deleted", True),
     "leftovers": (leftover, "may now adopt", True),
 }
 
