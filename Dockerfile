@@ -1,6 +1,8 @@
 # One image per operator:
 #   docker build --build-arg OPERATOR=backup --tag localhost/backup-operator:VERSION .
-FROM python:3.13-slim AS lists
+# Any Debian-based image that has `python` (3.11+) and `pip`, and runs as root.
+ARG BASE_IMAGE=python:3.13-slim
+FROM $BASE_IMAGE AS lists
 WORKDIR /lists
 COPY pyproject.toml /
 # base.txt, and a file of requirements for each extra.
@@ -10,14 +12,15 @@ lists = {"base": project["dependencies"], **project.get("optional-dependencies",
 [pathlib.Path(f"{name}.txt").write_text("\n".join(each)) for name, each in lists.items()]'
 
 # Dependencies come before the source, so that the images share them and an edit keeps them.
-FROM python:3.13-slim AS base
+FROM $BASE_IMAGE AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src
 COPY constraints.txt ./
 COPY --from=lists /lists/ ./
 # The root filesystem is read-only at run time, so the standard library is compiled here.
 RUN pip install --constraint constraints.txt --requirement base.txt \
- && python -m compileall -q -x 'site-packages|/test/' /usr/local/lib/python3.13 \
+ && python -m compileall -q -x 'site-packages|/test/' \
+      "$(python -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
  && useradd --uid 10001 --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin nonroot
 
 FROM base AS wheel
@@ -33,7 +36,7 @@ ARG EXTRA=""
 RUN pip install --constraint constraints.txt ${EXTRA:+--requirement "$EXTRA.txt"} \
       --requirement "${OPERATOR:?pass --build-arg OPERATOR=backup, database or wormhole}.txt"
 COPY --from=wheel /dist/ ./
-RUN pip install --no-deps ./*.whl && ln -s "$OPERATOR-operator" /usr/local/bin/operator
+RUN pip install --no-deps ./*.whl && ln -s "$(command -v "$OPERATOR-operator")" /usr/local/bin/operator
 WORKDIR /
 ENV PYTHONUNBUFFERED=1
 USER 10001:10001

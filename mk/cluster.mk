@@ -7,6 +7,8 @@ KIND_NODE ?= kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b16
 CONTEXT := kind-$(KIND_CLUSTER)
 REGISTRY := localhost
 BUILD ?= docker build --tag
+PUSH ?= docker push
+base_image = $(if $(BASE_IMAGE),--build-arg BASE_IMAGE=$(BASE_IMAGE))
 
 OPERATORS := backup database wormhole
 OPERATOR_CHARTS := $(OPERATORS:%=%-operator)
@@ -32,11 +34,21 @@ charts: $(INSTALLED) ## Generate the operators' charts from their code, and give
 	sed -i -E 's,^(version: |appVersion: |.*/demo-backends:)[0-9.]+,\1$(IMAGE_TAG),' \
 	  charts/operator-library/Chart.yaml charts/demo-backends/Chart.yaml gitops/workloads/shop/web.yaml
 
-images: ## Build the operators' images and the demo backends' (needs Docker)
+images: ## Build the operators' images and the demo backends' (needs Docker); BASE_IMAGE=name builds on another base
 	for each in $(OPERATORS); do \
-	  $(BUILD) $(REGISTRY)/$$each-operator:$(IMAGE_TAG) --build-arg OPERATOR=$$each . || exit; \
+	  $(BUILD) $(REGISTRY)/$$each-operator:$(IMAGE_TAG) $(base_image) --build-arg OPERATOR=$$each . || exit; \
 	done
-	$(BUILD) $(REGISTRY)/demo-backends:$(IMAGE_TAG) --file charts/demo-backends/image/Dockerfile .
+	$(BUILD) $(REGISTRY)/demo-backends:$(IMAGE_TAG) $(base_image) --file charts/demo-backends/image/Dockerfile .
+
+.PHONY: push package-charts
+
+push: images ## Build those images and push them to REGISTRY=host/path
+	$(if $(filter localhost,$(REGISTRY)),$(error name your registry: make push REGISTRY=host/path))
+	for each in $(OPERATOR_CHARTS) demo-backends; do $(PUSH) $(REGISTRY)/$$each:$(IMAGE_TAG) || exit; done
+
+package-charts: $(INSTALLED) ## Package the charts into dist/, each with the library inside
+	for chart in $(OPERATOR_CHARTS); do $(HELM) dependency update --skip-refresh charts/$$chart || exit; done
+	$(HELM) package --destination dist $(OPERATOR_CHARTS:%=charts/%) charts/demo-backends
 
 kind-up: $(INSTALLED) images ## Create a kind cluster and load the images into it
 	$(KIND) get clusters | grep -qx $(KIND_CLUSTER) || \

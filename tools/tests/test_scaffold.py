@@ -134,10 +134,10 @@ def test_a_template_is_small(projects, origin, most):
 @pytest.mark.parametrize("origin", KINDS)
 def test_a_project_passes_its_own_lint_and_helms(projects, origin, tmp_path):
     run("make", "lint", f"VENV={sys.prefix}", cwd=projects[origin])
-    charts = shutil.copytree(projects[origin] / "charts", tmp_path / "charts")
-    chart, helm = f"{KINDS[origin].lower()}-operator", programs.find("helm")
-    run(helm, "dependency", "update", "--skip-refresh", chart, cwd=charts)
-    run(helm, "lint", "--strict", chart, cwd=charts)
+    shutil.copytree(projects[origin] / "charts", tmp_path / "charts")
+    makefile, helm = projects[origin] / "Makefile", programs.find("helm")
+    run("make", "-f", makefile, "package-charts", f"VENV={sys.prefix}", cwd=tmp_path)
+    run(helm, "lint", "--strict", f"dist/{KINDS[origin].lower()}-operator-0.1.0.tgz", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("origin", KINDS)

@@ -124,7 +124,9 @@ def test_the_smallest_project_passes_its_tests(teams, tool, tmp_path):
 
 
 def test_make_image_gathers_what_the_dockerfile_copies(teams):
-    assert "localhost/team-operator:0.1.0 ." in run("make --silent image BUILD=echo", teams)
+    make = "make --silent push BUILD=echo PUSH='echo push' REGISTRY=acme.test BASE_IMAGE=ours"
+    image = "acme.test/team-operator:0.1.0"
+    assert f"{image} --build-arg BASE_IMAGE=ours .\npush {image}\n" in run(make, teams)
     for line in re.findall(r"(?m)^COPY (.*) \./$", (teams / "Dockerfile").read_text()):
         assert all(len(list(teams.glob(source))) == 1 for source in line.split())
     with zipfile.ZipFile(next(teams.glob("build/teams_operator-*.whl"))) as built:

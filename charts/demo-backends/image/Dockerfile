@@ -1,6 +1,7 @@
 # moto, PostgreSQL and BIND in one image, for demos and tests only. From the repository's root:
 #   docker build --file charts/demo-backends/image/Dockerfile --tag localhost/demo-backends:VERSION .
-FROM python:3.13-slim
+ARG BASE_IMAGE=python:3.13-slim
+FROM $BASE_IMAGE
 RUN mkdir -p /etc/postgresql-common \
  && echo 'create_main_cluster = false' >/etc/postgresql-common/createcluster.conf \
  && apt-get update -qq \
