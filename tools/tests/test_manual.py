@@ -14,7 +14,7 @@ from support import signatures
 ROOT = Path(__file__).parents[2]
 PAGES = [
     page
-    for folder in (".", "docs", "examples/*", "operators/*", "shared/*", "workshop")
+    for folder in (".", "docs", "examples/*", "operators/*", "shared/*", "workshop", "workshop/*")
     for page in ROOT.glob(f"{folder}/*.md")
 ]
 
@@ -54,6 +54,14 @@ def test_every_link_to_a_section_leads_to_a_heading():
 def test_the_api_page_has_the_signature_of_every_public_name():
     assert sorted(signatures.names_shown()) == sorted(finalizers.__all__)
     assert signatures.PAGE.read_text() == signatures.page(), "run `make api-page`"
+
+
+def test_the_api_pages_tables_explain_only_names_in_its_signatures():
+    code = "".join(block[0] for block in signatures.BLOCK.finditer(signatures.PAGE.read_text()))
+    cells = re.findall(r"(?m)^\| (`[^|]*)\|", signatures.PAGE.read_text())
+    named = {name for cell in cells for name in re.findall(r"`(\w+)", cell)}
+    assert len(named) > 15
+    assert named - set(re.findall(r"\w+", code)) == set()
 
 
 def test_the_api_pages_prose_uses_only_names_that_exist():
