@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from finalizer_tools.doctor import known
+from finalizer_tools.doctor.item import Item
 from finalizer_tools.testing import ClusterError, eventually
+from finalizers import Resource
 from support.doctor import HOLD, finding, owned_by, pod_spec, said, target, unique
 from support.doctor_foreign import mentions
 
@@ -241,3 +243,81 @@ def test_what_a_status_says_about_the_deletion_is_shown_whatever_its_type(scratc
     assert mentions(said(tree), "AppProject team", "HasDependents", "a hook hangs")
     assert "fine" not in said(tree) and "argocd-server" not in str(tree)
     assert "/argocd-application-controller" in said(finding(tree, "ForeignFinalizer"))
+
+
+def shipped_users(kind, finalizer):
+    name, _, group = kind.partition(".")
+    protected = Item(Resource(f"{group}/v1", name), {"metadata": {"name": "used", "uid": "1"}})
+    entries = [each for each in known.read(known.SHIPPED) if finalizer in each.finalizers]
+    entries = [each for each in entries if known.is_of_kind(protected.resource, each.kinds)]
+    return protected, [rule for each in entries for rule in each.used_by]
+
+
+@pytest.mark.parametrize(
+    ("kind", "finalizer", "user", "body"),
+    [
+        (
+            "AdmissionCheck.kueue.x-k8s.io",
+            "kueue.x-k8s.io/resource-in-use",
+            "ClusterQueue.kueue.x-k8s.io",
+            {"spec": {"admissionChecksStrategy": {"admissionChecks": [{"name": "used"}]}}},
+        ),
+        (
+            "Topology.kueue.x-k8s.io",
+            "kueue.x-k8s.io/resource-in-use",
+            "ResourceFlavor.kueue.x-k8s.io",
+            {"spec": {"topologyName": "used"}},
+        ),
+        (
+            "CephObjectZone.ceph.rook.io",
+            "cephobjectzone.ceph.rook.io",
+            "CephObjectStore.ceph.rook.io",
+            {"spec": {"zone": {"name": "used"}}},
+        ),
+        (
+            "ResourceClaim.resource.k8s.io",
+            "resource.kubernetes.io/delete-protection",
+            "Pod",
+            {
+                "spec": {"nodeName": "a"},
+                "status": {"extendedResourceClaimStatus": {"resourceClaimName": "used"}},
+            },
+        ),
+        (
+            "VolumeSnapshot.snapshot.storage.k8s.io",
+            "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection",
+            "PersistentVolumeClaim",
+            {
+                "spec": {
+                    "dataSourceRef": {"kind": "VolumeSnapshot", "namespace": "a", "name": "used"}
+                },
+                "status": {"phase": "Pending"},
+            },
+        ),
+    ],
+)
+def test_a_shipped_rule_counts_the_user_that_its_project_counts(kind, finalizer, user, body):
+    protected, rules = shipped_users(kind, finalizer)
+    found = Item(Resource("v1", user.partition(".")[0]), body)
+    assert any(user in rule.kinds and rule.counts(found, protected) for rule in rules)
+
+
+@pytest.mark.slow
+def test_a_driver_is_chosen_by_its_particular_words(scratch, foreign):
+    foreign.controller("ebs-csi-controller", image="aws-ebs-csi-driver")
+    for name in ("longhorn-csi-attacher", "rook-rbd-csi-attacher", "rook-cephfs-csi-attacher"):
+        foreign.controller(name)
+    meta, source = {"finalizers": ["external-attacher/a"]}, {"persistentVolumeName": "a"}
+    for driver, word in (("driver.longhorn.io", "longhorn"), ("rook.rbd.csi.acme.test", "rook-rbd")):
+        spec = {"attacher": driver, "nodeName": "a", "source": source}
+        attachment = scratch.make(STORAGE, "VolumeAttachment", None, meta, scoped=False, spec=spec)
+        tree = json.dumps(scratch.why(scratch.terminate(attachment)))
+        assert re.findall(r'"its controller is \w+ \S+/(\S+)', tree) == [f"{word}-csi-attacher"]
+
+
+@pytest.mark.slow
+def test_nobody_is_told_to_resume_what_flux_would_then_prune(scratch, foreign):
+    kind = "Kustomization.kustomize.toolkit.fluxcd.io"
+    kept = foreign.make(kind, "shop", "finalizers.fluxcd.io", spec={"suspend": True})
+    tree = scratch.why(scratch.terminate(kept))
+    assert "kustomize controller" in said(tree) and "kubectl patch" not in str(tree)

@@ -83,6 +83,8 @@ def leak_lines(item: Item, name: str) -> list[str]:
 
 async def pause(session: Session, item: Item) -> Finding | None:
     """A pause on the object or its owners. Many controllers then leave even a deletion alone."""
+    if any(entry.ignores_pause for name in item.finalizers if (entry := known(name, item))):
+        return None  # The pause is not the cause, and may be all that keeps its resources.
     owners: list[Item | None] = []
     with suppress(*REQUEST_ERRORS):
         owners = [await session.owner(item, each) for each in item.owners[:_MOST_OWNERS]]

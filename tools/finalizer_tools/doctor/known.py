@@ -77,6 +77,7 @@ class Known(_Entry):
     workloads: list[str] = []
     chosen_by: list[FieldPath] = []
     hosted: bool = False
+    ignores_pause: bool = False
     expects: Conditions = {}
     waits_for: str
     leaks: str = ""

@@ -69,8 +69,8 @@ known:
   project: Kubernetes
   controller: kube-controller-manager
   waitsFor: its Job to count it
-  leaks: its Job may miscount, and run the work again
-  source: https://github.com/kubernetes/website/blob/main/content/en/blog/_posts/2022-12-29-scalable-job-tracking-ga/index.md
+  leaks: its Job may not count it
+  source: https://github.com/kubernetes/api/blob/master/batch/v1/types.go
 - finalizers: [networking.k8s.io/service-cidr-finalizer]
   project: Kubernetes
   controller: kube-controller-manager
@@ -79,15 +79,19 @@ known:
 - finalizers: [resource.kubernetes.io/delete-protection]
   project: Kubernetes
   controller: kube-controller-manager
-  waitsFor: the Pods that use its devices
+  waitsFor: the Pods and PodGroups that use its devices
   usedBy:
   - kinds: [Pod]
-    fields: [spec.resourceClaims.resourceClaimName, status.resourceClaimStatuses.resourceClaimName]
+    fields:
+    - spec.resourceClaims.resourceClaimName
+    - status.resourceClaimStatuses.resourceClaimName
+    - status.extendedResourceClaimStatus.resourceClaimName
     where: {spec.nodeName: ["*"]}
     unless: {status.phase: [Succeeded, Failed]}
+  - kinds: [PodGroup.scheduling.k8s.io]
+    fields: [spec.resourceClaims.resourceClaimName, status.resourceClaimStatuses.resourceClaimName]
   source: https://github.com/kubernetes/api/blob/master/resource/v1/types.go
-- finalizers: [scheduling.k8s.io/*protection]
-  kinds: [PodGroup.scheduling.k8s.io]
+- finalizers: [scheduling.k8s.io/podgroup-protection]
   project: Kubernetes
   controller: kube-controller-manager
   waitsFor: the Pods of the group
@@ -96,8 +100,7 @@ known:
     fields: [spec.schedulingGroup.podGroupName]
     unless: {status.phase: [Succeeded, Failed]}
   source: https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/scheduling/podgroupprotection/podgroup_protection_controller.go
-- finalizers: [scheduling.k8s.io/*protection]
-  kinds: [CompositePodGroup.scheduling.k8s.io]
+- finalizers: [scheduling.k8s.io/compositepodgroup-protection]
   project: Kubernetes
   controller: kube-controller-manager
   waitsFor: the groups in it
@@ -131,7 +134,7 @@ known:
   waitsFor: the disk to be deleted
   leaks: the disk stays at the storage provider
   ids: *disk
-  source: https://github.com/kubernetes/kubernetes/blob/master/staging/src/k8s.io/component-helpers/storage/volume/pv_helpers.go
+  source: https://github.com/kubernetes-sigs/sig-storage-lib-external-provisioner/blob/master/controller/controller.go
 - <<: *provisioner
   finalizers: [provisioner.storage.kubernetes.io/cloning-protection]
   waitsFor: the claims that are being cloned from it
@@ -152,7 +155,14 @@ known:
     kinds: [PersistentVolumeClaim]
     fields: [spec.dataSource.name]
     where: {spec.dataSource.kind: [VolumeSnapshot], status.phase: [Pending]}
-  source: https://github.com/kubernetes-csi/external-provisioner/issues/1507
+  - kinds: [PersistentVolumeClaim]
+    fields: [spec.dataSourceRef.name]
+    anyNamespace: true
+    where:
+      spec.dataSourceRef.kind: [VolumeSnapshot]
+      spec.dataSourceRef.namespace: ["*"]
+      status.phase: [Pending]
+  source: https://github.com/kubernetes-csi/external-provisioner/blob/master/pkg/controller/snapshot_finalizer_controller.go
 - finalizers: [external-attacher/*]
   kinds: [PersistentVolume]
   project: Kubernetes CSI
@@ -234,14 +244,20 @@ known:
 
 # Other projects, by name.
 
-- finalizers: [ephemeralrunner.actions.github.com/*]
+- &runner
+  finalizers: [ephemeralrunner.actions.github.com/runner-registration-finalizer]
   project: Actions Runner Controller
   controller: the runner scale set controller
   workloads: &runners ["*gha-rs-controller*", "*gha-runner-scale-set-controller*"]
-  waitsFor: the runner to be removed
+  waitsFor: the runner to be removed at GitHub
   leaks: the runner stays registered at GitHub
   ids: [spec.githubConfigUrl, status.runnerId]
-  source: https://github.com/actions/actions-runner-controller/pull/4619
+  source: https://github.com/actions/actions-runner-controller/blob/master/controllers/actions.github.com/ephemeralrunner_controller.go
+- <<: *runner
+  finalizers: [ephemeralrunner.actions.github.com/finalizer]
+  waitsFor: the runner's Pods and Secrets to be deleted
+  leaks: the Pods and Secrets that its container hooks made may stay
+  ids: []
 - finalizers: [autoscalingrunnerset.actions.github.com/finalizer]
   project: Actions Runner Controller
   controller: the runner scale set controller
@@ -290,7 +306,7 @@ known:
   usedBy:
   - {kinds: [Application.argoproj.io], fields: [spec.project], anyNamespace: true}
   source: https://github.com/argoproj/argo-cd/blob/master/controller/appcontroller.go
-- finalizers: [resources-finalizer.argocd.argoproj.io*]
+- finalizers: [resources-finalizer.argocd.argoproj.io]
   kinds: [ApplicationSet.argoproj.io]
   project: Argo CD
   controller: Argo CD's applicationset controller
@@ -299,6 +315,7 @@ known:
   leaks: its Applications are deleted in no order
   source: https://github.com/argoproj/argo-cd/blob/master/applicationset/controllers/applicationset_controller.go
 - finalizers: [resources-finalizer.argocd.argoproj.io*]
+  kinds: [Application.argoproj.io]
   project: Argo CD
   controller: Argo CD's application controller
   workloads: *argocd
@@ -332,10 +349,10 @@ known:
   project: Argo Workflows
   controller: the workflow controller
   workloads: ["*workflow-controller*"]
-  waitsFor: its artifacts to be deleted
+  waitsFor: the Workflow to finish, and its artifacts to be deleted
   leaks: its artifacts stay in their repository
   ids: [status.artifactRepositoryRef.artifactRepository.s3.bucket]
-  source: https://github.com/argoproj/argo-workflows/blob/main/workflow/common/common.go
+  source: https://github.com/argoproj/argo-workflows/blob/main/workflow/controller/artifact_gc.go
 - finalizers: [finalizers.*.services.k8s.aws/*]
   project: AWS Controllers for Kubernetes
   controller: the ACK controller of that service
@@ -380,7 +397,7 @@ known:
   waitsFor: the ACME challenge to be withdrawn
   leaks: the challenge's TXT record, if it has one, stays in DNS
   ids: [spec.dnsName]
-  source: https://github.com/cert-manager/cert-manager/issues/7266
+  source: https://github.com/cert-manager/cert-manager/blob/master/pkg/controller/acmechallenges/sync.go
 - finalizers: [machine.cluster.x-k8s.io]
   project: Cluster API
   controller: Cluster API's controller
@@ -432,7 +449,7 @@ known:
 - finalizers: [finalizer.managedresource.crossplane.io]
   project: Crossplane
   controller: its Crossplane provider
-  workloads: &providers ["provider-*", "*-provider-*", "*/provider-*"]
+  workloads: &providers ["provider-*", "*-provider-*", "*/provider-*", "!*cloud-controller-manager*"]
   chosenBy: [apiVersion]
   waitsFor: the external resource to be deleted
   leaks: the external resource stays
@@ -484,27 +501,55 @@ known:
   leaks: a target that is no Secret may stay
   ids: [spec.target.name]
   source: https://github.com/external-secrets/external-secrets/blob/main/pkg/controllers/externalsecret/externalsecret_controller.go
-- finalizers: [finalizers.fluxcd.io]
-  kinds: ["*.source.toolkit.fluxcd.io"]
+- &flux
+  finalizers: [finalizers.fluxcd.io]
+  kinds: [Kustomization.kustomize.toolkit.fluxcd.io]
   project: Flux
+  controller: Flux's kustomize controller
+  workloads: ["*kustomize-controller"]
+  ignoresPause: true
+  waitsFor: what it applied to be deleted, if it prunes and is not suspended
+  leaks: what it applied stays
+  ids: [status.inventory.entries.id]
+  source: https://github.com/fluxcd/kustomize-controller/blob/main/internal/controller/kustomization_controller.go
+- <<: *flux
+  kinds: [HelmRelease.helm.toolkit.fluxcd.io]
+  controller: Flux's helm controller
+  workloads: [helm-controller, "*fluxcd/helm-controller"]
+  waitsFor: its release to be uninstalled, unless it is suspended
+  leaks: the release stays installed, and its HelmChart stays
+  ids: [status.history.name, status.storageNamespace, status.helmChart]
+  source: https://github.com/fluxcd/helm-controller/blob/main/internal/controller/helmrelease_controller.go
+- &flux-cache
+  <<: *flux
+  kinds: ["*.source.toolkit.fluxcd.io"]
   controller: Flux's source controller
   workloads: [source-controller, "*/source-controller"]
-  waitsFor: its cached artifacts to be deleted
-  leaks: only a cached artifact stays, in the controller's storage
+  waitsFor: its controller to forget it
+  leaks: at most a cached copy stays, in the controller's storage
+  ids: []
   source: https://github.com/fluxcd/source-controller/blob/main/internal/controller/gitrepository_controller.go
-- finalizers: [finalizers.fluxcd.io]
-  project: Flux
-  controller: a Flux controller
-  workloads: [kustomize-controller, helm-controller, source-controller, notification-controller, "*/fluxcd/*"]
-  chosenBy: [apiVersion]
-  waitsFor: Flux to remove what it made
-  leaks: what Flux applied or installed for it stays
-  ids: [status.inventory.entries.id, status.history.name, status.storageNamespace]
-  source: https://github.com/fluxcd/kustomize-controller/blob/main/api/v1/kustomization_types.go
+- <<: *flux-cache
+  kinds: [ImageRepository.image.toolkit.fluxcd.io, ImagePolicy.image.toolkit.fluxcd.io]
+  controller: Flux's image reflector controller
+  workloads: ["*image-reflector-controller"]
+  source: https://github.com/fluxcd/image-reflector-controller/blob/main/internal/controller/imagerepository_controller.go
+- <<: *flux-cache
+  kinds: [ImageUpdateAutomation.image.toolkit.fluxcd.io]
+  controller: Flux's image automation controller
+  workloads: ["*image-automation-controller"]
+  leaks: ""
+  source: https://github.com/fluxcd/image-automation-controller/blob/main/internal/controller/imageupdateautomation_controller.go
+- <<: *flux-cache
+  kinds: ["*.notification.toolkit.fluxcd.io"]
+  controller: Flux's notification controller
+  workloads: [notification-controller, "*fluxcd/notification-controller"]
+  leaks: ""
+  source: https://github.com/fluxcd/notification-controller/blob/main/internal/controller/provider_controller.go
 - finalizers: [gateway-exists-finalizer.gateway.networking.k8s.io]
   project: Gateway API
   controller: the controller in its spec.controllerName
-  workloads: ["*gateway*", "*controller*", "*operator*", "*istiod*"]
+  workloads: ["*gateway*", "*controller*", "*operator*", "!*envoyproxy/envoy"]
   chosenBy: [spec.controllerName]
   waitsFor: the Gateways of this class
   usedBy:
@@ -526,12 +571,12 @@ known:
   source: https://github.com/kubernetes/ingress-gce/blob/master/pkg/utils/common/finalizer.go
 - finalizers: [istio-finalizer.install.istio.io]
   project: Istio
-  controller: Istio's operator
+  controller: Istio's operator, which Istio 1.24 and later no longer have
   workloads: [istio-operator*]
   waitsFor: the mesh to be uninstalled
   leaks: the control plane, gateways and webhooks that it installed stay
   ids: [spec.revision]
-  source: https://github.com/istio/istio/blob/master/operator/pkg/controller/istiocontrolplane/istiocontrolplane_controller.go
+  source: https://github.com/istio/istio/blob/1.23.0/operator/pkg/controller/istiocontrolplane/istiocontrolplane_controller.go
 - finalizers: [karpenter.sh/termination]
   project: Karpenter
   controller: Karpenter
@@ -551,30 +596,32 @@ known:
   ids: [status.instanceProfile]
   usedBy:
   - {kinds: [NodeClaim.karpenter.sh], fields: [spec.nodeClassRef.name]}
-  source: https://github.com/aws/karpenter-provider-aws/blob/main/pkg/controllers/nodeclass/termination/controller.go
-- finalizers: [finalizer.keda.sh]
-  kinds: ["*TriggerAuthentication.keda.sh"]
+  source: https://github.com/aws/karpenter-provider-aws/blob/main/pkg/controllers/nodeclass/controller.go
+- &keda
+  finalizers: [finalizer.keda.sh]
+  kinds: [ScaledObject.keda.sh]
   project: KEDA
   controller: KEDA's operator
   workloads: ["*keda-operator"]
-  waitsFor: KEDA to take it out of its metrics
-  source: https://github.com/kedacore/keda/blob/main/controllers/keda/util/finalizer.go
-- finalizers: [finalizer.keda.sh]
-  project: KEDA
-  controller: KEDA's operator
-  workloads: ["*keda-operator"]
+  ignoresPause: true
   waitsFor: the scaling to be stopped
   leaks: its target keeps its replicas, even with restoreToOriginalReplicaCount
   ids: [spec.scaleTargetRef.name, status.originalReplicaCount]
   source: https://github.com/kedacore/keda/blob/main/controllers/keda/scaledobject_finalizer.go
+- <<: *keda
+  kinds: ["*.keda.sh"]
+  waitsFor: KEDA to stop working on it
+  leaks: ""
+  ids: []
+  source: https://github.com/kedacore/keda/tree/main/controllers
 - finalizers: [domainmappings.serving.knative.dev]
   project: Knative
   controller: Knative Serving's controller
-  workloads: ["*knative.dev/serving/cmd/controller", "*knative.dev/serving/cmd/domain-mapping"]
+  workloads: ["*knative.dev/serving/cmd/controller"]
   waitsFor: its domain to be given up
-  leaks: the ClusterDomainClaim of its domain stays
+  leaks: the ClusterDomainClaim of its domain stays, even if Knative made it
   ids: [metadata.name]
-  source: https://github.com/knative/serving/blob/main/pkg/client/injection/reconciler/serving/v1beta1/domainmapping/controller.go
+  source: https://github.com/knative/serving/blob/main/pkg/reconciler/domainmapping/reconciler.go
 - finalizers: [kopf.zalando.org/KopfFinalizerMarker]
   project: kopf
   controller: an operator built on kopf
@@ -582,7 +629,8 @@ known:
   waitsFor: its delete handlers
   leaks: its delete handlers never run
   source: https://github.com/nolar/kopf/blob/main/kopf/_cogs/configs/configuration.py
-- finalizers: [kueue.x-k8s.io/resource-in-use]
+- &kueue
+  finalizers: [kueue.x-k8s.io/resource-in-use]
   kinds: [ResourceFlavor.kueue.x-k8s.io]
   project: Kueue
   controller: Kueue's controller
@@ -590,32 +638,38 @@ known:
   waitsFor: the ClusterQueues that use it
   usedBy:
   - {kinds: [ClusterQueue.kueue.x-k8s.io], fields: [spec.resourceGroups.flavors.name]}
-  source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/core/resourceflavor_controller.go
-- finalizers: [kueue.x-k8s.io/resource-in-use]
+  source: https://github.com/kubernetes-sigs/kueue/tree/main/pkg/controller/core
+- <<: *kueue
+  kinds: [AdmissionCheck.kueue.x-k8s.io]
+  usedBy:
+  - kinds: [ClusterQueue.kueue.x-k8s.io]
+    fields: [spec.admissionChecks, spec.admissionChecksStrategy.admissionChecks.name]
+- <<: *kueue
   kinds: [ClusterQueue.kueue.x-k8s.io]
-  project: Kueue
-  controller: Kueue's controller
-  workloads: ["*kueue-controller-manager"]
   waitsFor: the Workloads that it has admitted
   usedBy:
   - kinds: [Workload.kueue.x-k8s.io]
     fields: [status.admission.clusterQueue]
     unless: {"status.conditions[type=Finished].status": ["True"]}
-  source: https://github.com/kubernetes-sigs/kueue/blob/main/apis/kueue/v1beta1/constants.go
-- finalizers: [kueue.x-k8s.io/resource-in-use]
+- <<: *kueue
+  kinds: [Topology.kueue.x-k8s.io]
+  waitsFor: the ResourceFlavors that use it
+  usedBy:
+  - {kinds: [ResourceFlavor.kueue.x-k8s.io], fields: [spec.topologyName]}
+  source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/tas/topology_controller.go
+- <<: *kueue
   kinds: [Workload.kueue.x-k8s.io]
-  project: Kueue
-  controller: Kueue's controller
-  workloads: ["*kueue-controller-manager"]
+  ignoresPause: true
   waitsFor: its job to be stopped
   leaks: its job may keep running, while its quota is given to others
   ids: [metadata.ownerReferences.name]
+  usedBy: []
   source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/jobframework/reconciler.go
-- finalizers: [kueue.x-k8s.io/managed]
-  project: Kueue
-  controller: Kueue's controller
-  workloads: ["*kueue-controller-manager"]
+- <<: *kueue
+  finalizers: [kueue.x-k8s.io/managed]
+  kinds: [Pod]
   waitsFor: Kueue to account for it in its Workload
+  usedBy: []
   source: https://github.com/kubernetes-sigs/kueue/blob/main/pkg/controller/jobs/pod/pod_controller.go
 - finalizers: [longhorn.io]
   project: Longhorn
@@ -645,13 +699,15 @@ known:
   project: Percona Operators
   controller: Percona's operator
   workloads: *percona
+  ignoresPause: true
   waitsFor: the cluster's backups to be deleted
   leaks: its backups stay in their storage
-  source: https://github.com/percona/percona-server-mongodb-operator/blob/main/pkg/naming/naming.go
+  source: https://github.com/percona/percona-postgresql-operator/blob/main/percona/naming/finalizers.go
 - finalizers: [percona.com/delete-*]
   project: Percona Operators
   controller: Percona's operator
   workloads: *percona
+  ignoresPause: true
   waitsFor: the Pods, claims or certificates in its name to be deleted
   leaks: its claims or certificates stay, or its Pods stop in no order
   source: https://github.com/percona/percona-xtradb-cluster-operator/blob/main/pkg/naming/naming.go
@@ -659,9 +715,10 @@ known:
   project: RabbitMQ
   controller: RabbitMQ's cluster operator
   workloads: ["*rabbitmq-cluster-operator"]
+  ignoresPause: true
   waitsFor: its Pods to be marked for deletion
   leaks: its Pods are not told that the whole cluster is going, and may be slow to stop
-  source: https://github.com/rabbitmq/cluster-operator/blob/main/controllers/reconcile_finalizer.go
+  source: https://github.com/rabbitmq/cluster-operator/blob/main/internal/controller/reconcile_finalizer.go
 - finalizers: [deletion.finalizers.*.rabbitmq.com]
   project: RabbitMQ
   controller: RabbitMQ's messaging topology operator
@@ -669,7 +726,7 @@ known:
   waitsFor: it to be deleted in the broker
   leaks: the queue, exchange, user or policy stays in the broker
   ids: [spec.rabbitmqClusterReference.name, spec.vhost, spec.name]
-  source: https://github.com/rabbitmq/messaging-topology-operator/blob/main/controllers/utils.go
+  source: https://github.com/rabbitmq/messaging-topology-operator/blob/main/internal/controller/utils.go
 - finalizers: [wrangler.cattle.io/managed-etcd-controller]
   project: k3s and RKE2
   controller: the server process of k3s or RKE2
@@ -677,19 +734,46 @@ known:
   leaks: the Node's etcd member, if it has one, stays and counts against quorum
   ids: ["metadata.annotations[etcd.k3s.cattle.io/node-name]", "metadata.annotations[etcd.rke2.cattle.io/node-name]"]
   source: https://github.com/k3s-io/k3s/blob/master/pkg/etcd/member_controller.go
-- finalizers: [wrangler.cattle.io/*, controller.cattle.io/*]
+- finalizers: [wrangler.cattle.io/node]
+  kinds: [Node]
+  project: k3s and RKE2
+  controller: the server process of k3s or RKE2
+  waitsFor: the server to forget the Node
+  leaks: its password Secret in kube-system, and its line in CoreDNS's hosts, may stay
+  source: https://github.com/k3s-io/k3s/blob/master/pkg/node/controller.go
+- finalizers: [wrangler.cattle.io/on-helm-chart-remove]
+  project: k3s and RKE2
+  controller: the Helm controller, which is usually part of the server process
+  workloads: ["*rancher/helm-controller"]
+  hosted: true
+  waitsFor: a Job to uninstall the chart
+  leaks: the release stays installed
+  ids: [spec.chart, spec.targetNamespace]
+  source: https://github.com/k3s-io/helm-controller/blob/master/pkg/controllers/chart/chart.go
+- &rancher
+  finalizers: [controller.cattle.io/*, clusterscoped.controller.cattle.io/*, wrangler.cattle.io/auth-prov-v2-*]
   project: Rancher
   controller: Rancher or its agent
   workloads: [rancher, cattle-cluster-agent]
   waitsFor: Rancher to remove what it made for it
   leaks: what Rancher made for it, such as role bindings or machines, stays
+  source: https://github.com/rancher/rancher/tree/main/pkg/controllers
+- <<: *rancher
+  finalizers: [wrangler.cattle.io/*]
+  kinds: ["*.management.cattle.io", "*.provisioning.cattle.io", "*.rke.cattle.io"]
+- finalizers: [wrangler.cattle.io/*]
+  project: wrangler
+  controller: a controller built on this library, as Rancher's and k3s's are
+  workloads: ["*"]
+  waitsFor: its remove handler
+  leaks: its remove handler never runs
   source: https://github.com/rancher/wrangler/blob/master/pkg/generic/remove.go
 - finalizers: [cephcluster.ceph.rook.io]
   project: Rook
   controller: Rook's operator
   workloads: ["*rook-ceph-operator"]
   waitsFor: its pools, file systems and stores to be deleted
-  leaks: its data stays on the hosts and their disks, and Pods that mount it may hang
+  leaks: its cleanupPolicy is not carried out, so its data stays on the hosts and their disks
   ids: [spec.dataDirHostPath, status.ceph.fsid]
   usedBy:
   - kinds:
@@ -715,7 +799,7 @@ known:
   controller: Rook's operator
   workloads: ["*rook-ceph-operator"]
   waitsFor: what depends on it to go, and then its deletion in Ceph
-  leaks: the pool, file system or store stays in Ceph, with its data
+  leaks: it stays in Ceph, with its data
   ids: [metadata.name, spec.name]
   usedBy: [{kinds: [CephBlockPoolRadosNamespace.ceph.rook.io], fields: [spec.blockPoolName]}]
   source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/pool/dependents.go
@@ -727,12 +811,16 @@ known:
   finalizers: [cephobjectstore.ceph.rook.io]
   usedBy: [{kinds: [CephObjectStoreUser.ceph.rook.io], fields: [spec.store]}]
   source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/object/dependents.go
+- <<: *ceph
+  finalizers: [cephobjectzone.ceph.rook.io]
+  usedBy: [{kinds: [CephObjectStore.ceph.rook.io], fields: [spec.zone.name]}]
+  source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/object/zone/dependents.go
 - finalizers: ["*.ceph.rook.io"]
   project: Rook
   controller: Rook's operator
   workloads: ["*rook-ceph-operator"]
   waitsFor: it to be deleted in Ceph
-  leaks: the pool, file system, store or user stays in Ceph
+  leaks: what Rook made for it stays in Ceph
   ids: [metadata.name, spec.name]
   source: https://github.com/rook/rook/blob/master/pkg/operator/ceph/controller/finalizer.go
 - finalizers: [ceph.rook.io/disaster-protection]
@@ -748,10 +836,11 @@ known:
   controller: Strimzi's topic operator
   workloads: ["*-entity-operator", "*topic-operator"]
   chosenBy: ["metadata.labels[strimzi.io/cluster]"]
+  ignoresPause: true
   waitsFor: the topic to be deleted
   leaks: the topic stays in Kafka
   ids: [spec.topicName, status.topicName, status.topicId, "metadata.labels[strimzi.io/cluster]"]
-  source: https://github.com/strimzi/strimzi-kafka-operator/blob/main/documentation/modules/operators/con-deleting-managed-topics.adoc
+  source: https://github.com/strimzi/strimzi-kafka-operator/blob/main/topic-operator/src/main/java/io/strimzi/operator/topic/BatchingTopicController.java
 - finalizers: [chains.tekton.dev*]
   project: Tekton
   controller: Tekton Chains

@@ -22,7 +22,7 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 ROLES = [Resource(_RBAC, "Role"), Resource(_RBAC, "ClusterRole", namespaced=False)]
 BINDINGS = [Resource(_RBAC, "RoleBinding"), Resource(_RBAC, "ClusterRoleBinding", namespaced=False)]
 # The parts of a driver's name or an API group that tell no controller from another.
-_COMMON = re.compile(r"com|org|net|dev|io|sh|k8s|csi|gateway|controller|v\d\w*|.")
+_COMMON = re.compile(r"com|org|net|dev|io|sh|k8s|csi|driver|storage|gateway|controller|v\d\w*|.")
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,13 @@ class Candidate:
     strong: list[str] = field(default_factory=list)
     """Reasons of which one is enough, if no other workload has as many."""
     weak: list[str] = field(default_factory=list)
+    shared_words: list[str] = field(default_factory=list)
+    """The words of the object's `chosenBy` fields that are in its names. They break a tie."""
     is_guess: bool = True
 
     @property
-    def rank(self) -> tuple[int, int]:
-        return len(self.strong), len(self.weak)
+    def rank(self) -> tuple[int, int, int]:
+        return len(self.strong), len(self.weak), len(self.shared_words)
 
 
 def in_control_plane(entry: Known | None) -> bool:
@@ -73,7 +75,7 @@ async def candidates(session: Session, item: Item, finalizer: str) -> list[Candi
         if _has_any_name(entry) and workload.name in {k.split(".")[0] for k in item.annotations}:
             one.weak.append("the key of an annotation begins with its name")
         found.append(one)
-    best = max((each.rank for each in found), default=(0, 0))
+    best = max((each.rank for each in found), default=(0, 0, 0))
     found = [each for each in found if each.rank == best and any(best)]
     return [replace(each, is_guess=len(found) > 1 or not each.strong) for each in found]
 
@@ -90,7 +92,8 @@ def _add_usual_name(one: Candidate, entry: Known, item: Item) -> bool:
     if words and not shared:
         return False
     # The first word is the particular one: `ebs` in ebs.csi.aws.com, where `aws` fits EFS too.
-    is_sure = shared[:1] == words[:1]
+    is_sure = words[0] in shared if words else not entry.chosen_by
+    one.shared_words.extend(shared)
     (one.strong if is_sure else one.weak).append("it has that controller's usual name or image")
     return is_sure
 
