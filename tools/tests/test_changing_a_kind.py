@@ -1,5 +1,8 @@
 """What docs/changing-a-kind.md promises."""
 
+import json
+import os
+import subprocess
 from copy import deepcopy
 from dataclasses import replace
 
@@ -7,6 +10,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from finalizer_tools.sandbox import programs
 from finalizer_tools.scaffold.service_server import AccountServer
 from finalizer_tools.testing import eventually
 from finalizers import command_line, manifests
@@ -30,8 +34,8 @@ def with_second_version(crd, name="v2"):
     return crd
 
 
-def from_file(tmp_path, text):
-    (tmp_path / "crds.yaml").write_text(text)
+def from_file(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "crds.yaml").write_text(text, encoding)
     return replace(widgets.controller, crd=tmp_path / "crds.yaml")
 
 
@@ -41,6 +45,42 @@ def test_each_crd_in_the_file_takes_the_place_of_the_generated_one(tmp_path):
     both = f"---\n{yaml.safe_dump_all([backend, managed])}---\n"
     assert manifests.crds(from_file(tmp_path, both)) == [managed, backend]
     assert manifests.crds(from_file(tmp_path, yaml.safe_dump(backend))) == [generated[0], backend]
+
+
+UNQUOTED = """
+    12:30 1:30.5 = 2024-01-31 2024-01-31T10:00:00Z y n Y N yes no on Off yEs true ~ null nULL
+    1e3 1.5E-3 .5 1. 1_000 0 -0 +7 010 08 0o17 0x1F 0b11 1.2.3 1e e3 0x v1 100m
+""".split()  # noqa: SIM905
+
+
+def as_kubectl_reads(text):
+    command = [
+        programs.find("kubectl"),
+        "patch",
+        "--local",
+        "--type=merge",
+        "-p={}",
+        "-ojson",
+        "-f-",
+    ]
+    env = {"KUBECONFIG": os.devnull}
+    return json.loads(subprocess.check_output(command, input=text, env=env, text=True))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_crd_file_means_what_it_means_to_kubectl(tmp_path, encoding):
+    values = "".join(f"\n- {each}" for each in UNQUOTED)
+    text = f"{yaml.safe_dump(manifests.crds(widgets.controller)[0])}keys: {{200: a}}\nx:{values}"
+    expected = as_kubectl_reads(text)
+    as_list = json.dumps({"apiVersion": "v1", "kind": "List", "items": [expected]}, indent="\t")
+    for each in (text, as_list):
+        assert manifests.crds(from_file(tmp_path, each, encoding))[0] == expected
+
+
+def test_kubectl_reads_the_printed_crd_as_it_was_given(tmp_path):
+    crd = manifests.crds(widgets.controller)[0] | {"x": dict(zip(UNQUOTED, UNQUOTED, strict=True))}
+    result = CliRunner().invoke(command_line(from_file(tmp_path, json.dumps(crd))), ["crds"])
+    assert as_kubectl_reads(result.stdout.partition("\n---\n")[0]) == crd
 
 
 def test_a_crd_file_that_cannot_be_used_is_refused_with_the_cause(tmp_path):

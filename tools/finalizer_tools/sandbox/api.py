@@ -31,14 +31,14 @@ class ClusterError(Exception):
 class Api:
     def __init__(self, kubeconfig: Path, context: str | None) -> None:
         from kubernetes.client import Configuration
-        from kubernetes.config import load_kube_config
+        from kubernetes.config import load_kube_config_from_dict
 
         chosen = choose(str(kubeconfig), context)
         assert chosen, "only a Pod without a kubeconfig has no context"
         require_supported(chosen)
         config: Any = Configuration()
         self._config = config
-        load_kube_config(chosen.files, chosen.name, config, persist_config=False)  # type: ignore[no-untyped-call]
+        load_kube_config_from_dict(chosen.alone(chosen.user), chosen.name, config)  # type: ignore[no-untyped-call]
         self._http = urllib3.PoolManager(
             maxsize=32,
             ca_certs=config.ssl_ca_cert,

@@ -19,6 +19,7 @@ from finalizer_tools.scaffold.names import Names
 from finalizer_tools.scaffold.origins import SERVICE, Origin
 from finalizer_tools.scaffold.rename import Renamer
 from finalizers import manifests
+from finalizers.kube.kubectl_yaml import Dumper
 
 VERSION = "0.1.0"
 """The new project's own, which has nothing to do with the suite's."""
@@ -42,7 +43,7 @@ def write(folder: Path, names: Names, origin: Origin, suite_url: str, extras: bo
             _format(draft)
             controller = _load(draft, names.package)
             charts.write(controller, draft / "charts" / names.command, version=VERSION)
-            crds = yaml.safe_dump_all(manifests.crds(controller), sort_keys=False)
+            crds = yaml.dump_all(manifests.crds(controller), Dumper=Dumper, sort_keys=False)
             (draft / "crds.yaml").write_text(crds, "utf-8")
             draft.rename(folder)  # This fails if anything has appeared there meanwhile.
     except OSError as error:

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from finalizers.api.controller import Controller, Controllers, as_list
 from finalizers.api.settings import Settings
 from finalizers.install import manifests, startup, uninstall
+from finalizers.kube.kubectl_yaml import Dumper
 
 
 def command_line(controller: Controllers) -> click.Group:
@@ -50,7 +51,7 @@ def command_line(controller: Controllers) -> click.Group:
         """Print the CustomResourceDefinitions."""
         chosen = [replace(each, crd=None) for each in controllers] if generated else controllers
         try:
-            yaml.safe_dump_all(manifests.crds(chosen), sys.stdout, sort_keys=False)
+            yaml.dump_all(manifests.crds(chosen), sys.stdout, Dumper, sort_keys=False)
         except ValueError as error:
             raise click.ClickException(str(error)) from None
 
@@ -59,7 +60,7 @@ def command_line(controller: Controllers) -> click.Group:
     def rbac(namespace: str | None) -> None:
         """Print a ServiceAccount with the permissions that the operator needs."""
         settings = _settings(controller, **({"namespace": namespace} if namespace else {}))
-        yaml.safe_dump_all(manifests.rbac(controllers, settings), sys.stdout, sort_keys=False)
+        yaml.dump_all(manifests.rbac(controllers, settings), sys.stdout, Dumper, sort_keys=False)
 
     @cli.command()
     def check_unused() -> None:

@@ -20,6 +20,7 @@ from finalizers.api.schema import generate_crd
 from finalizers.api.settings import Settings
 from finalizers.install.own_crd import what_it_lacks
 from finalizers.kube.client import CONFIGMAPS, CRDS, EVENTS, LEASES, NAMESPACES, SECRETS, Body
+from finalizers.kube.kubectl_yaml import Loader
 
 FINALIZERS = "finalizers.example.com/finalizers"
 """On a managed kind's CRD: the finalizer's name, then its earlier ones, with commas between."""
@@ -66,12 +67,14 @@ def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[s
     """The CRDs in an author's file, by name. Each replaces one of these generated ones."""
     try:
         with file.open("rb") as text:
-            documents = [each for each in yaml.safe_load_all(text) if each is not None]
-    except (OSError, yaml.YAMLError) as error:
+            documents = [each for each in yaml.load_all(text, Loader) if each is not None]
+        documents = json.loads(json.dumps(documents))  # As in kubectl, every key becomes text.
+    except (OSError, TypeError, ValueError, yaml.YAMLError) as error:
         raise ValueError(f"cannot read the CRDs in {file}: {error}") from None
     names = [crd["metadata"]["name"] for crd in [*managed, *backends]]
     found: dict[str, Body] = {}
-    for number, document in enumerate(documents, start=1):
+    objects = [(n, each) for n, one in enumerate(documents, start=1) for each in _unpacked(one)]
+    for number, document in objects:
         match document:
             case {"kind": CRDS.kind, "metadata": {"name": name}} if name in names:
                 if name in found:
@@ -85,6 +88,14 @@ def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[s
         if name in found and (lacks := what_it_lacks(found[name], generated)):
             raise ValueError(f"the CRD {name} in {file} lacks {'; '.join(lacks)}")
     return found
+
+
+def _unpacked(document: object) -> list[Any]:
+    """`kubectl get -o yaml` puts several objects in a List."""
+    match document:
+        case {"items": list(items)}:
+            return items
+    return [document]
 
 
 def managed_crd(controller: Controller[Any]) -> Body:

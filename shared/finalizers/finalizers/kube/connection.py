@@ -92,12 +92,7 @@ async def _configure(context: KubeContext | None) -> Any:
     # Like kubectl, send no credentials without TLS.
     user = context.user if context.server.startswith("https://") else {}
     static = {key: str(user[key]).strip() for key in user.keys() & {*_CERTIFICATE, "token"}}
-    only_this_context = {
-        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        "clusters": [{"name": "it", "cluster": context.cluster}],
-        "users": [{"name": "it", "user": static}],
-    }
-    await config.load_kube_config_from_dict(only_this_context, "it", configuration)  # type: ignore[no-untyped-call]
+    await config.load_kube_config_from_dict(context.alone(static), context.name, configuration)  # type: ignore[no-untyped-call]
     configuration.proxy = proxy(context)
     if user.keys() & {"exec", "tokenFile"}:
         tokens = LoginPlugin(context) if "exec" in user else TokenFile(user["tokenFile"])

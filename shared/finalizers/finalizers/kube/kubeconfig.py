@@ -12,6 +12,8 @@ from typing import Any
 
 import yaml
 
+from finalizers.kube.kubectl_yaml import Loader
+
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _PATH_FIELDS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -38,6 +40,14 @@ class KubeContext:
     def server(self) -> str:
         return str(self.cluster["server"])
 
+    def alone(self, user: Entry) -> dict[str, Any]:
+        """A kubeconfig of only this context, so that the Kubernetes library reads no file."""
+        return {
+            "contexts": [{"name": self.name, "context": {"cluster": "it", "user": "it"}}],
+            "clusters": [{"name": "it", "cluster": self.cluster}],
+            "users": [{"name": "it", "user": user}],
+        }
+
 
 @dataclass
 class Kubeconfig:
@@ -51,8 +61,7 @@ class Kubeconfig:
 
     def add(self, path: Path) -> None:
         try:
-            # The C parser accepts tabs where kubectl does. The one in Python does not.
-            if not (config := next(yaml.load_all(path.read_bytes(), yaml.CSafeLoader), None)):
+            if not (config := next(yaml.load_all(path.read_bytes(), Loader), None)):
                 return
             self.current = self.current or str(config.get("current-context") or "")
             self.contexts = _entries(config, "context", path) | self.contexts
