@@ -308,7 +308,10 @@ def test_a_driver_is_chosen_by_its_particular_words(scratch, foreign):
     for name in ("longhorn-csi-attacher", "rook-rbd-csi-attacher", "rook-cephfs-csi-attacher"):
         foreign.controller(name)
     meta, source = {"finalizers": ["external-attacher/a"]}, {"persistentVolumeName": "a"}
-    for driver, word in (("driver.longhorn.io", "longhorn"), ("rook.rbd.csi.acme.test", "rook-rbd")):
+    for driver, word in (
+        ("driver.longhorn.io", "longhorn"),
+        ("rook.rbd.csi.acme.test", "rook-rbd"),
+    ):
         spec = {"attacher": driver, "nodeName": "a", "source": source}
         attachment = scratch.make(STORAGE, "VolumeAttachment", None, meta, scoped=False, spec=spec)
         tree = json.dumps(scratch.why(scratch.terminate(attachment)))

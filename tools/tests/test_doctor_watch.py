@@ -2,6 +2,8 @@
 
 import os
 import pty
+import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -15,9 +17,12 @@ pytestmark = pytest.mark.slow
 pytest_plugins = ["support.doctor_fixtures"]
 
 
-def watching(scratch, stdout):
+def watching(scratch, stdout, kubeconfig=None):
     command = [Path(sys.executable).parent / "finalizers", "watch", "-n", scratch.namespace]
-    env = os.environ | {"KUBECONFIG": str(scratch.sandbox.kubeconfig), "TERM": "xterm"}
+    env = os.environ | {
+        "KUBECONFIG": str(kubeconfig or scratch.sandbox.kubeconfig),
+        "TERM": "xterm",
+    }
     env |= {"COLUMNS": "80", "LINES": "24"}
     return subprocess.Popen([*command, "--until-empty"], env=env, stdout=stdout, text=True)
 
@@ -34,6 +39,36 @@ def test_it_prints_each_finalizer_going_and_ends_with_the_namespace(scratch, clu
             rest = watch.stdout.read()
             assert "/settings: gone" in rest and f"Namespace {scratch.namespace}: gone" in rest
             assert watch.wait() == 0 and "\x1b" not in rest
+        finally:
+            watch.kill()
+
+
+def test_it_misses_no_step_of_a_deletion_that_is_over_before_it_looks(scratch, cluster):
+    scratch.terminate(anchor := scratch.held("anchor"))
+    quick = scratch.held("quick", finalizers=["acme.test/first", "acme.test/second", HOLD])
+    with watching(scratch, subprocess.PIPE) as watch:
+        try:
+            assert any("/anchor: " in line for line in watch.stdout)
+            watch.send_signal(signal.SIGSTOP)
+            cluster.delete(quick)
+            for left in (["acme.test/second", HOLD], [HOLD], None):
+                cluster.patch(quick, {"metadata": {"finalizers": left}})
+            cluster.patch(anchor, {"metadata": {"finalizers": None}})
+            watch.send_signal(signal.SIGCONT)
+            steps = re.findall(r"/quick: (\S+ done|gone)", watch.stdout.read())
+            assert steps == ["acme.test/first done", "acme.test/second done", "gone"]
+        finally:
+            watch.kill()
+
+
+def test_it_still_follows_a_kind_that_may_be_listed_but_not_watched(scratch, cluster):
+    held = scratch.terminate(scratch.held("settings"))
+    user = scratch.user(("list", "", "configmaps"))
+    with watching(scratch, subprocess.PIPE, user) as watch:
+        try:
+            assert any(f"/settings: {HOLD} has waited" in line for line in watch.stdout)
+            cluster.patch(held, {"metadata": {"finalizers": None}})
+            assert "/settings: gone" in watch.stdout.read()
         finally:
             watch.kill()
 

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from finalizer_tools.doctor.item import Item
-from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
+from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_forbidden
 from finalizers.kube.client import ApiError, Body, Resource
 
 AT_ONCE = 8
@@ -14,6 +14,7 @@ _UNUSED_METADATA = ("managedFields", "annotations", "labels")
 
 Gaps = dict[str, str]
 """What could not be looked at, by name, and why not."""
+Scan = Callable[[Session, str, Callable[[Item], None]], Awaitable[Gaps]]
 
 
 async def scan(session: Session, namespace: str, visit: Callable[[Item], None]) -> Gaps:
@@ -25,19 +26,31 @@ async def scan(session: Session, namespace: str, visit: Callable[[Item], None]) 
         try:
             async with slots:
                 async for body in session.client.list(resource, namespace, metadata_only=True):
-                    for key in _UNUSED_METADATA:
-                        body["metadata"].pop(key, None)
-                    visit(Item(resource, body))
+                    visit(trimmed(resource, body))
         except REQUEST_ERRORS as error:
-            status = error.status if isinstance(error, ApiError) else None
-            if status != 404:  # A 404 means that the CRD has just gone, with all its objects.
-                gaps[resource.name] = "listing is forbidden" if status == 403 else describe(error)
+            if not is_gone(error):
+                gaps[resource.name] = gap_reason(error)
 
-    await asyncio.gather(*map(walk, _in_scope(session, namespace)))
+    await asyncio.gather(*map(walk, in_scope(session, namespace)))
     return dict(sorted(gaps.items()))
 
 
-def _in_scope(session: Session, namespace: str) -> list[Resource]:
+def trimmed(resource: Resource, body: Body) -> Item:
+    for key in _UNUSED_METADATA:
+        body["metadata"].pop(key, None)
+    return Item(resource, body)
+
+
+def is_gone(error: Exception) -> bool:
+    """A 404 for a list means that the CRD has just gone, with all its objects."""
+    return isinstance(error, ApiError) and error.status == 404
+
+
+def gap_reason(error: Exception) -> str:
+    return "listing is forbidden" if is_forbidden(error) else describe(error)
+
+
+def in_scope(session: Session, namespace: str) -> list[Resource]:
     return [each for each in session.kinds.resources if each.namespaced or not namespace]
 
 
@@ -57,7 +70,7 @@ async def inventory(session: Session, namespace: str) -> Inventory:
     async def ask() -> Inventory:
         found = Inventory()
         found.gaps = await scan(session, namespace, found.items.append)
-        listed = [each for each in _in_scope(session, namespace) if each.name not in found.gaps]
+        listed = [each for each in in_scope(session, namespace) if each.name not in found.gaps]
         found.kinds = {(each.group, each.kind) for each in listed}
         found.items.sort(key=Item.order)
         for item in found.items:

@@ -9,7 +9,7 @@ from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.leases import reported_problem
 from finalizer_tools.doctor.operators import Operator, operators, operators_of
 from finalizer_tools.doctor.output import age, count, note, say, table
-from finalizer_tools.doctor.scan import Gaps, gap_data, gap_lines, scan
+from finalizer_tools.doctor.scan import Gaps, Scan, gap_data, gap_lines, scan
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
 from finalizer_tools.errors import Failure
 from finalizers.kube.client import CRDS, NAMESPACES, Body
@@ -92,11 +92,13 @@ def _cells(row: Row) -> list[str]:
     return [row.item.namespace, name, age(row.due), ",".join(row.item.finalizers), row.cause]
 
 
-async def take_tally(session: Session, namespace: str, *, must_exist: bool = True) -> Tally:
+async def take_tally(
+    session: Session, namespace: str, *, must_exist: bool = True, source: Scan = scan
+) -> Tally:
     tally = Tally()
     if namespace:
         await _add_namespace(session, namespace, tally)
-    tally.gaps |= await scan(session, namespace, tally.add)
+    tally.gaps |= await source(session, namespace, tally.add)
     # A typo must not be reported as clean. But a namespace that was forced away leaves its objects.
     if must_exist and tally.lacks_namespace(namespace) and not tally.by_namespace[namespace]:
         raise Failure(f"there is no namespace {namespace!r}")

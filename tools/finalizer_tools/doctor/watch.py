@@ -1,15 +1,17 @@
-"""`watch`: follows every deletion, by scanning again and again."""
+"""`watch`: follows every deletion, as a `Mirror` hears of it."""
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from finalizer_tools.doctor import evidence
 from finalizer_tools.doctor.item import Item
 from finalizer_tools.doctor.kinds import Kinds
+from finalizer_tools.doctor.mirror import SERVER, Mirror
 from finalizer_tools.doctor.output import age, clip
 from finalizer_tools.doctor.scan import Gaps
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe
@@ -18,10 +20,12 @@ from finalizer_tools.doctor.stuck import Tally, holds, take_tally
 from finalizers.kube.client import CRDS, NAMESPACES, SECRETS
 from finalizers.kube.discovery import discover
 
-_PAUSE = 1.0
-"""The least time between scans, in seconds. After a slow scan it is twice as long as that took."""
+_LEAST_PAUSE, _MOST_PAUSE = 0.2, 1.0
+"""Seconds between two updates of the board. A change ends the longer pause."""
+_DISCOVERY_SECONDS = 3
+"""How often it looks for new kinds, and for what operators report on their Leases."""
 _READS = 20
-"""How many objects are read in full after one scan, for what their controllers report."""
+"""How many objects are read in full in one update, for what their controllers report."""
 
 
 @dataclass
@@ -43,15 +47,17 @@ class Deletion:
 
 @dataclass
 class Board:
-    """What is terminating, as of the last scan."""
+    """What is terminating, as of the last update."""
 
     deletions: dict[str, Deletion] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=dict)
     gone: int = 0
+    last_gone: deque[str] = field(default_factory=lambda: deque(maxlen=3))
     changes: list[str] = field(default_factory=list)
-    """What the last scan found to be new."""
+    """What the last update found to be new."""
 
-    async def update(self, session: Session, tally: Tally) -> None:
+    async def update(self, session: Session, tally: Tally, history: list[Item]) -> None:
+        """`history` has the states that objects went through on their way to the tally."""
         self.changes = [
             f"incomplete: {name}: {why}"
             for name, why in tally.gaps.items()
@@ -59,17 +65,16 @@ class Board:
         ]
         self.gaps = tally.gaps
         found = {each.uid: each for each in sorted(tally.terminating, key=Item.order)}
-        for uid, deletion in list(self.deletions.items()):
-            resource = deletion.item.resource
-            is_unseen = self.gaps.keys() & {resource.name, f"{resource.version}.{resource.group}"}
-            if uid not in found and not is_unseen:
-                self.changes.append(f"{deletion.item}: gone after {deletion.waited}")
-                self.gone += 1
-                del self.deletions[uid]
-        for uid, item in found.items():
-            deletion = self.deletions.setdefault(uid, Deletion(item))
+        for item in [*history, *found.values()]:
+            deletion = self.deletions.setdefault(item.uid, Deletion(item))
             deletion.item = item
             self._note(deletion, await holds(session, item, tally))
+        for uid, deletion in list(self.deletions.items()):
+            if uid not in found and deletion.item.resource.name not in self.gaps:
+                self.last_gone.append(f"{deletion.item}: gone after {deletion.waited}")
+                self.changes.append(self.last_gone[-1])
+                self.gone += 1
+                del self.deletions[uid]
         stale = [d for d in self.deletions.values() if d.read_at != _version(d.item)]
         # Those read longest ago come first, so that a busy object cannot starve the others.
         stale.sort(key=lambda each: (len(each.read_at), each.read_at))
@@ -131,20 +136,25 @@ def _version(item: Item) -> str:
 async def watch(
     session: Session, namespace: str, show: Callable[[Board], None], *, until_empty: bool
 ) -> int:
-    """Returns the exit status. Only the first scan may fail: a later one is tried again."""
-    board, began = Board(), time.monotonic()
-    await board.update(session, await take_tally(session, namespace))
-    while True:
-        show(board)
-        if until_empty and not board.deletions:
-            return 3 if board.gaps else 0
-        await asyncio.sleep(max(_PAUSE, 2 * (time.monotonic() - began)))
-        began = time.monotonic()
-        try:
-            kinds = Kinds(await discover(session.client))
-            fresh = Session(session.flags, session.client, kinds, session.namespace)
-            await board.update(fresh, await take_tally(fresh, namespace, must_exist=False))
-        except REQUEST_ERRORS as error:
-            gaps = {"the API server": describe(error)}
-            board.changes = [f"incomplete: {describe(error)}"] * (board.gaps != gaps)
-            board.gaps = gaps
+    """Returns the exit status. Only the first update may fail: a later one is tried again."""
+    board, discovered = Board(), time.monotonic()
+    with closing(Mirror(session.client, namespace)) as mirror:
+        tally = await take_tally(session, namespace, source=mirror.scan)
+        await board.update(session, tally, mirror.take_history())
+        while True:
+            show(board)
+            if until_empty and not board.deletions:
+                return 3 if board.gaps else 0
+            await asyncio.sleep(_LEAST_PAUSE)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(mirror.changed.wait(), _MOST_PAUSE - _LEAST_PAUSE)
+            try:
+                if time.monotonic() > discovered + _DISCOVERY_SECONDS:
+                    kinds = Kinds(await discover(session.client))
+                    session = Session(session.flags, session.client, kinds, session.namespace)
+                    discovered = time.monotonic()
+                tally = await take_tally(session, namespace, must_exist=False, source=mirror.scan)
+                await board.update(session, tally, mirror.take_history())
+            except REQUEST_ERRORS as error:
+                board.changes = [f"incomplete: {describe(error)}"] * (SERVER not in board.gaps)
+                board.gaps = {SERVER: describe(error)}

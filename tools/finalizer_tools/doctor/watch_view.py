@@ -38,6 +38,7 @@ def _screen(board: Board, place: str, console: Console) -> Group:
     summary = f"{len(board.deletions)} terminating in {place}, {board.gone} gone"
     head = [_line(summary, "bold")]
     head += [_line(f"incomplete: {line}", "red") for line in gap_lines(board.gaps)[:2]]
+    head += [_line(f"✓ {line}", "dim green") for line in board.last_gone]
     room = max(1, console.height - len(head) - 2)
     rows = list(board.tree())
     blocks = [(1, _block(depth, each, console)) for depth, each in rows[:room]]

@@ -23,6 +23,7 @@ METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 _THROTTLED_SECONDS = 20
 """How long one request may spend in all on the waits that 429 answers ask for."""
 _LISTING_RESTARTS = 3
+_WATCH_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -294,6 +295,27 @@ class Client:
                 raise
             return True
         return "deletionTimestamp" not in answer.get("metadata", {})
+
+
+async def metadata_events(
+    client: Client, resource: Resource, namespace: str, since: str
+) -> AsyncIterator[tuple[str, Body]]:
+    """ADDED, MODIFIED or DELETED with the object, for each change after that resourceVersion.
+
+    It ends when the server ends or refuses the watch. List again then.
+    """
+    async with client._session.get(
+        client.server + resource.path(namespace=namespace),
+        params={"watch": "true", "resourceVersion": since, "timeoutSeconds": str(_WATCH_SECONDS)},
+        headers={"Accept": f"{METADATA},{_JSON}"},
+        timeout=aiohttp.ClientTimeout(total=_WATCH_SECONDS + 10),
+        read_bufsize=2**21,  # A line holds a whole object.
+    ) as response:
+        while response.ok and (line := await response.content.readline()).endswith(b"\n"):
+            event = parse_json(line)
+            if event["type"] == "ERROR":
+                return
+            yield event["type"], event["object"]
 
 
 def intercepted(client: Client, interceptor: Interceptor) -> Client:
