@@ -87,6 +87,7 @@ def test_a_crd_file_that_cannot_be_used_is_refused_with_the_cause(tmp_path):
     managed, backend = map(yaml.safe_dump, manifests.crds(widgets.controller))
     for text, cause in [
         ("a: [", "cannot read the CRDs in"),
+        ("# To come.", "has no CRD in it"),
         (f"{managed}---\nkind: Secret", "document 2 of"),
         (f"{managed}---\n{managed}", "widgets.widgets.test twice"),
         (backend.replace("name: v1", "name: v2"), "lacks the version v1"),

@@ -323,4 +323,4 @@ def test_nobody_is_told_to_resume_what_flux_would_then_prune(scratch, foreign):
     kind = "Kustomization.kustomize.toolkit.fluxcd.io"
     kept = foreign.make(kind, "shop", "finalizers.fluxcd.io", spec={"suspend": True})
     tree = scratch.why(scratch.terminate(kept))
-    assert "kustomize controller" in said(tree) and "kubectl patch" not in str(tree)
+    assert "kustomize controller" in str(tree) and "kubectl patch" not in str(tree)

@@ -8,6 +8,7 @@ import yaml
 
 from finalizer_tools.testing import ClusterError
 from finalizers import Body
+from finalizers.kube.kubectl_yaml import Loader
 from lab.bench import Bench, Wrong, require, soon
 
 WAVE = "argocd.argoproj.io/sync-wave"
@@ -17,7 +18,7 @@ KINDS = ["Deployment", "DatabaseServer", "Database"]
 
 def _read(bench: Bench) -> list[Body]:
     try:
-        documents = filter(None, yaml.safe_load_all(bench.file("app.yaml").read_bytes()))
+        documents = filter(None, yaml.load_all(bench.file("app.yaml").read_bytes(), Loader))
         app = sorted(documents, key=lambda body: KINDS.index(body["kind"]))
     except yaml.YAMLError as error:
         raise Wrong(f"app.yaml is not YAML: {error}") from None

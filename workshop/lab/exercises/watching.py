@@ -7,6 +7,7 @@ import yaml
 
 from finalizer_tools.testing import ClusterError
 from finalizers import Body
+from finalizers.kube.kubectl_yaml import Loader
 from lab.bench import Bench, Wrong, manifest, require, soon
 
 AUDIT = "workshop.example.com/audit"
@@ -19,7 +20,7 @@ def set_scene(bench: Bench) -> None:
 
 def _patch(bench: Bench) -> list[Body]:
     try:
-        patch = yaml.safe_load(bench.file("release.yaml").read_bytes())
+        patch = yaml.load(bench.file("release.yaml").read_bytes(), Loader)
     except yaml.YAMLError as error:
         raise Wrong(f"release.yaml is not YAML: {error}") from None
     require(isinstance(patch, list), "release.yaml must be a list of JSON Patch operations.")

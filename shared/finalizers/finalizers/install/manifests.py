@@ -74,6 +74,8 @@ def _maintained(file: Path, managed: list[Body], backends: list[Body]) -> dict[s
     names = [crd["metadata"]["name"] for crd in [*managed, *backends]]
     found: dict[str, Body] = {}
     objects = [(n, each) for n, one in enumerate(documents, start=1) for each in _unpacked(one)]
+    if not objects:
+        raise ValueError(f"{file} has no CRD in it")
     for number, document in objects:
         match document:
             case {"kind": CRDS.kind, "metadata": {"name": name}} if name in names:
