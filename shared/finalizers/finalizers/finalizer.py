@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from finalizers import lifecycle
 from finalizers.kube.client import Body
-from finalizers.kube.discovery import crd_is_being_deleted
 from finalizers.lifecycle import State, Verdict, state_of
 from finalizers.names import check_name
 from finalizers.patches import finalizers_of, is_terminating
@@ -48,11 +47,13 @@ class Finalizer:
         def is_ours(**kwargs: Any) -> bool:
             """An object that has the finalizer stays ours, whatever `when` says of it now."""
             held = {name, *replacing}.intersection(finalizers_of(kwargs["body"]))
-            return bool(held) or when is None or when(**kwargs)
+            return bool(held or (when and when(**kwargs)))
 
         label = f"watch {plural}.{group} for {name}"
         self._tasks = ObjectTasks(label, self._reconcile)
-        kopf.on.event(group, version, plural, id=label, when=is_ours)(self._on_event)
+        kopf.on.event(group, version, plural, id=label, when=is_ours if when else None)(
+            self._on_event
+        )
 
     def on_apply(self, handler: Handler) -> Handler:
         """Runs for a new object, after each update and at each start, so it must be idempotent."""
@@ -69,6 +70,7 @@ class Finalizer:
             await self._tasks.stop_kopf(f"kopf would strip {self._name}: use another name")
         task = self._tasks.notice(kwargs)
         if state_of(kwargs["body"], self._names) is State.LIVE_WITHOUT_FINALIZER:
+            task.skip_read(task.last_seen)  # Adding the finalizer returns the object as it is now.
             task.wake()
         if self._only_kopf_holds(kwargs["body"]):
             await task.kopf_may_go_on.wait()  # Once we return, kopf strips its finalizer.
@@ -81,7 +83,7 @@ class Finalizer:
             await task.call(self._on_apply, body)
 
         async def cleanup(body: Body) -> Verdict:
-            if await crd_is_being_deleted(task.client, task.kind):
+            if await self._tasks.crd_is_being_deleted(task.kind):
                 task.logger.warning("The CRD is being deleted: this object's resources are kept.")
             else:
                 await task.call(self._on_cleanup, body)
@@ -93,10 +95,14 @@ class Finalizer:
                 await cleanup(task.last_seen)
         elif is_terminating(body) and self._only_kopf_holds(body):
             await cleanup(body)  # It is too late to add ours.
-        elif not await lifecycle.advance(
-            task.client, task.kind, body, self._names, apply=apply, cleanup=cleanup
-        ):
-            task.wake()  # It was deleted under our write.
+        else:
+            written = await lifecycle.advance(
+                task.client, task.kind, body, self._names, apply=apply, cleanup=cleanup
+            )
+            if written is None:
+                task.wake()  # It was deleted under our write.
+            elif is_terminating(written) and not finalizers_of(written):
+                task.skip_read(None)  # Nothing holds it any more.
 
     @property
     def _kopfs_finalizer(self) -> str:

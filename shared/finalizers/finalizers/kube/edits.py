@@ -35,15 +35,19 @@ async def apply_changes(
     client: Client, resource: Resource, body: Body, changes: Operations, *, has_status: bool
 ) -> Body | None:
     """Store changes to any part of an object. `has_status`: the status is a subresource."""
+    first = changes(body)
 
     def unless_changed(current: Body) -> list[Body]:
         version = current["metadata"]["resourceVersion"]
         test = {"op": "test", "path": "/metadata/resourceVersion", "value": version}
-        needed = changes(current)
+        needed = first if current is body else changes(current)
         return [test, *needed] if needed else []
 
     # Each of the two endpoints ignores the changes that are the other's.
     stored: Body | None = body
-    if has_status and any(each["path"].startswith("/status") for each in changes(body)):
+    in_status = [has_status and each["path"].startswith("/status") for each in first]
+    if any(in_status):
         stored = await patch_until_stored(client, resource, body, unless_changed, "status")
-    return stored and await patch_until_stored(client, resource, stored, unless_changed)
+    if stored and not all(in_status):
+        stored = await patch_until_stored(client, resource, stored, unless_changed)
+    return stored

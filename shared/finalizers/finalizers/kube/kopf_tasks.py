@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import signal
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from contextvars import copy_context
@@ -12,13 +13,16 @@ from typing import Any, cast
 
 import kopf
 
-from finalizers.kube.client import Body, Client, Resource
+from finalizers.kube.client import Body, Client, Resource, intercepted
 from finalizers.kube.discovery import crd_is_being_deleted
-from finalizers.kube.edits import apply_changes
+from finalizers.kube.edits import Operations, apply_changes
+from finalizers.kube.shared_read import SharedRead
 
 _BACKOFFS = (0.25, 0.5, 1, 2, 4, 8, 16, 30)
 """The seconds between tries. The last is repeated for ever."""
 _CRD_POLL_SECONDS = 10
+_CONNECTIONS = 16
+"""Without a limit, a start on 10,000 objects would open 10,000."""
 
 Reconcile = Callable[["ObjectTask", Body | None], Awaitable[None]]
 
@@ -29,12 +33,17 @@ class ObjectTasks:
     def __init__(self, label: str, reconcile: Reconcile) -> None:
         self.reconcile = reconcile
         self.by_uid: dict[str, ObjectTask] = {}
-        exits = AsyncExitStack()
+        self._crd: SharedRead[bool] = SharedRead()
+        exits, connections = AsyncExitStack(), asyncio.Semaphore(_CONNECTIONS)
+
+        async def in_turn(_: str, __: str, ___: Any, send: Callable[[], Awaitable[Body]]) -> Body:
+            async with connections:
+                return await send()
 
         @kopf.on.startup(id=label)
         async def start(settings: kopf.OperatorSettings, **_: Any) -> None:
             self.settings = settings
-            self.client = await exits.enter_async_context(Client.connect())
+            self.client = intercepted(await exits.enter_async_context(Client.connect()), in_turn)
             exits.callback(asyncio.create_task(self._notice_crd_deletion()).cancel)
 
         @kopf.on.cleanup(id=label)
@@ -57,13 +66,18 @@ class ObjectTasks:
         signal.raise_signal(signal.SIGTERM)
         await asyncio.Event().wait()
 
+    async def crd_is_being_deleted(self, kind: Resource) -> bool:
+        """As of now. A backlog of deletions shares one read."""
+        read = partial(crd_is_being_deleted, self.client, kind)
+        return await self._crd.get(read, after=time.monotonic())
+
     async def _notice_crd_deletion(self) -> None:
         """If the kind has other handlers too, kopf sends no events once its CRD is deleted."""
         while True:
             await asyncio.sleep(_CRD_POLL_SECONDS)
             any_task = next(iter(self.by_uid.values()), None)
             with suppress(Exception):  # The next poll asks again.
-                if any_task and await crd_is_being_deleted(self.client, any_task.kind):
+                if any_task and await self.crd_is_being_deleted(any_task.kind):
                     for task in self.by_uid.values():
                         task.wake()
 
@@ -76,7 +90,8 @@ class ObjectTask:
         api_version = f"{served.group}/{served.version}".lstrip("/")
         self.kind = Resource(api_version, str(served.kind), served.plural, bool(served.namespaced))
         self._has_status = "status" in served.subresources
-        self._essence: object = None
+        self._kwargs: dict[str, Any] = {}
+        self._instead_of_read: list[Body | None] = []
         self._retry = 0
         self._woken = asyncio.Event()
         self.kopf_may_go_on = asyncio.Event()
@@ -84,18 +99,36 @@ class ObjectTask:
         self.running = asyncio.create_task(self._run())
 
     def notice(self, kwargs: dict[str, Any]) -> None:
-        self._kwargs = kwargs
+        earlier, self._kwargs = self._kwargs, kwargs
         self.logger: kopf.Logger = kwargs["logger"]
         self.last_seen: Body = kwargs["event"]["object"]
         self.deleted: bool = kwargs["type"] == "DELETED"
-        # As in kopf, a change of status is no update. A handler would otherwise wake itself.
-        storage = self._tasks.settings.persistence
-        fields = storage.diffbase_storage.build(body=kwargs["body"])
-        terminating = "deletionTimestamp" in kwargs["meta"]
-        essence = (storage.progress_storage.clear(essence=fields), terminating, self.deleted)
-        if essence != self._essence:
-            self._essence, self._retry = essence, 0
+        if (
+            not earlier
+            or self.deleted
+            or self._is_update(earlier["event"]["object"], self.last_seen)
+        ):
+            self._retry = 0
             self.wake()
+
+    def _is_update(self, before: Body, after: Body) -> bool:
+        """As in kopf, a change of status is no update. A handler would otherwise wake itself."""
+        storage = self._tasks.settings.persistence
+
+        def essence(body: Body) -> object:
+            """This leaves out kopf's own annotations, and is slow."""
+            fields = storage.diffbase_storage.build(body=kopf.Body(cast(kopf.RawBody, body)))
+            return storage.progress_storage.clear(essence=fields)
+
+        if ("deletionTimestamp" in before["metadata"]) != (
+            "deletionTimestamp" in after["metadata"]
+        ):
+            return True
+        return _editable(before) != _editable(after) and essence(before) != essence(after)
+
+    def skip_read(self, body: Body | None) -> None:
+        """Begin the next try, and only that one, from `body`."""
+        self._instead_of_read = [body]
 
     def wake(self) -> None:
         self.kopf_may_go_on.clear()
@@ -108,7 +141,8 @@ class ObjectTask:
                 await asyncio.wait_for(self._woken.wait(), backoff)
             self._woken.clear()
             try:
-                body = await self.client.reread(self.kind, self.last_seen)
+                known = self._instead_of_read
+                body = known.pop() if known else await self.client.reread(self.kind, self.last_seen)
                 await self._tasks.reconcile(self, body)
             except Exception as error:
                 backoff = _BACKOFFS[min(self._retry, len(_BACKOFFS) - 1)]
@@ -135,7 +169,7 @@ class ObjectTask:
                 if (result := await self._call(handler, body, patch)) is not None:
                     patch.status[handler.__name__] = result
             finally:
-                changes = cast(Callable[[Body], list[Body]], patch.as_json_patch)
+                changes = cast(Operations, patch.as_json_patch if patch else lambda _: [])
                 stored = await apply_changes(
                     self.client, self.kind, body, changes, has_status=self._has_status
                 )
@@ -163,3 +197,8 @@ class ObjectTask:
         threads = self._tasks.settings.execution.executor
         result = await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, call)
         return await result if inspect.isawaitable(result) else result  # From a plain decorator.
+
+
+def _editable(body: Body) -> Body:
+    meta = {key: body["metadata"].get(key) for key in ("labels", "annotations")}
+    return body | {"metadata": meta, "status": None}

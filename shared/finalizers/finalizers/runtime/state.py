@@ -3,9 +3,8 @@
 Nothing here outlasts a loss of the Lease, because another replica may work before we lead again.
 """
 
-import asyncio
-import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from finalizers.api.calls import Calls
@@ -15,6 +14,7 @@ from finalizers.api.shape import Source
 from finalizers.backends.registry import BackendRegistry
 from finalizers.kube.client import CRDS, Body, Client, Name, Resource
 from finalizers.kube.queue import Queue
+from finalizers.kube.shared_read import SharedRead
 from finalizers.leftovers.memory import EarlierLeader, Memories
 from finalizers.leftovers.policy import BUILT_IN
 from finalizers.leftovers.record import Leftover
@@ -70,22 +70,16 @@ class KindState:
         self.source: Source = controller.kind.shape.source(self)
         self.users = BackendUsers(controller, self.cache, self.records, self.source, self.queue)
         self.backends = BackendRegistry(controller, client, settings, self.calls, self.users.wake)
-
-        self._reading_crd = asyncio.Lock()
-        self._crd: Body | None = None
-        self._crd_read_at = 0.0
+        self._crd: SharedRead[Body | None] = SharedRead()
 
     async def read_crd(self, after: float) -> Body | None:
         """The CRD's metadata, or None, from a read that began after this `time.monotonic()`.
 
         A backlog of deletions shares one read.
         """
-        async with self._reading_crd:
-            if self._crd_read_at <= after:
-                began = time.monotonic()
-                self._crd = await self.client.get(CRDS, self.resource.name, metadata_only=True)
-                self._crd_read_at = began
-            return self._crd or (None if self.controller.kind.shape.has_crd else BUILT_IN)
+        read = partial(self.client.get, CRDS, self.resource.name, metadata_only=True)
+        crd = await self._crd.get(read, after)
+        return crd or (None if self.controller.kind.shape.has_crd else BUILT_IN)
 
     def is_being_recorded(self, name: Name, uid: str) -> bool:
         return any(body["metadata"]["uid"] == uid for body in self.gone.get(name, ()))
