@@ -5,7 +5,7 @@ Without this, any tenant could make a whole list or watch unreadable with one ob
 """
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from typing import Any, Self, cast
 
@@ -65,13 +65,15 @@ class ShallowResponse(aiohttp.ClientResponse):
 
     async def start(self, connection: Any) -> Self:
         await super().start(connection)
-        self.content = cast(aiohttp.StreamReader, _ShallowLines(self.content))
+        self.content = cast(aiohttp.StreamReader, ShallowLines(self.content))
         return self
 
 
-class _ShallowLines:
+class ShallowLines:
     def __init__(self, stream: aiohttp.StreamReader) -> None:
         self._stream = stream
+        self.edit: Callable[[Any], Any] = lambda event: event
+        """Is given each event just before kopf is."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
@@ -82,8 +84,7 @@ class _ShallowLines:
         async for chunk in self._stream.iter_chunked(size):
             *lines, rest = (rest + chunk).split(b"\n")
             for line in lines:
-                if line.count(b"{") + line.count(b"[") >= _MAX_DEPTH:  # Or it cannot be too deep.
-                    with suppress(ValueError):
-                        line = to_json(parse_json(line))
+                with suppress(ValueError):
+                    line = to_json(self.edit(parse_json(line)))
                 yield line + b"\n"
         yield rest

@@ -1,6 +1,7 @@
 """Saying what to watch, and what to do with its events."""
 
-from collections.abc import Callable, Set
+import asyncio
+from collections.abc import Awaitable, Callable, Set
 from dataclasses import KW_ONLY, dataclass
 
 from pydantic_core import to_json
@@ -24,6 +25,8 @@ class Watch:
     """Whether an event can be dropped, because it tells us nothing new. It changes nothing."""
     on_open: Callable[[], None] = lambda: None
     """Called whenever the watch connects, which it first does after listing everything."""
+    before_next_page: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+    """A listing waits for this between pages. Each change from then on will have its event."""
 
 
 def fingerprint(body: Body) -> int:

@@ -52,6 +52,8 @@ class Cache:
         self._reconciled: dict[Name, int] = {}
         """The fingerprint that the last pass acted on."""
         self._in_pass: set[Name] = set()
+        self.is_behind = False
+        """True during a first listing of several pages: no edit has an event until that ends."""
 
     def items(self) -> ItemsView[Name, Cached]:
         return self._objects.items()

@@ -16,6 +16,8 @@ from finalizers.runtime.reconcile import Outcome, Pass
 from finalizers.runtime.state import KindState
 
 _UNKNOWN_BACKENDS = "unknown backends"
+_EARLY_DELETIONS = 500
+"""This many keep the workers busy until kopf's listing, which saves each a read, has the rest."""
 
 
 class ObjectLoop:
@@ -32,6 +34,7 @@ class ObjectLoop:
             self._on_relist,
             on_open=self._on_watch_open,
             is_known=self._cache.is_known,
+            before_next_page=self._find_deletions,
         )
         return self._kind.source.adapt(own)
 
@@ -64,10 +67,26 @@ class ObjectLoop:
         self._kind.gone.setdefault(Name.of(body), []).append(body)
         self._kind.gone_queue.add(Name.of(body))
 
+    async def _find_deletions(self) -> None:
+        """A deletion may wait at the end of kopf's first listing. One of metadata is much faster.
+
+        No pass needs a full cache: what is not in it is never taken to be absent without a read.
+        """
+        if not self._listing or self._cache.is_behind:
+            return
+        self._cache.is_behind, found = True, 0
+        with contextlib.suppress(Exception):  # kopf's listing finds them too, and reports errors.
+            async for body in self._kind.client.list(self._kind.resource, metadata_only=True):
+                if self._state(body) is State.DELETING_WITH_FINALIZER:
+                    if not self._cache.is_known(body):
+                        self._queue.add(Name.of(body))
+                    if (found := found + 1) == _EARLY_DELETIONS:
+                        return
+
     def _on_watch_open(self) -> None:
         """The first listing has ended, so the objects that waited for that get their passes."""
         if self._listing:
-            self._listing = False
+            self._listing = self._cache.is_behind = False
             for name, _ in list(self._cache.items()):
                 if self._cache.has_changed(name) and not self._cache.is_in_pass(name):
                     self._queue.add(name)
@@ -141,7 +160,10 @@ class ObjectLoop:
         return None if min(delays) == math.inf else min(delays)
 
     async def _found_its_pool(self, name: Name) -> bool:
-        """Whether the name's backend was unknown and is now loaded, so that it has to move."""
+        """Whether the name's backend was unknown and is now known, so that it has to move."""
+        only_listed_by_us = self._cache.is_behind and not self._cache.version(name)
+        if only_listed_by_us and await self._read(name):
+            return True
         if self.pool_of(name) == _UNKNOWN_BACKENDS:
             with contextlib.suppress(Exception):  # The pass meets it again, and puts it in status.
                 return (await self._kind.backends.get(self._backend_of(name))).exists

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from finalizers.api.controller import Controller, as_steps
-from finalizers.api.failures import Stopped, Unfinished, explain, stop
+from finalizers.api.failures import Stopped, Unfinished, explain, failing_as, stop
 from finalizers.kube.models import now
 from finalizers.reporting.status import PAUSED
 from finalizers.runtime.context import PassContext
@@ -32,6 +32,8 @@ async def run_steps(ctx: PassContext, phase: Phase, until: float = math.inf) -> 
         with ctx.handle.in_use():
             for step in steps:
                 name = prefix + step.name
+                if ctx.kind.cache.is_behind and phase is not Phase.PROVISION:
+                    await _catch_up(ctx, step)
                 if not _is_to_run(ctx, phase, step, name):
                     continue
                 timeout = min(step.timeout or ctx.settings.step_timeout, until - time.time())
@@ -61,6 +63,18 @@ def _steps_of(ctx: PassContext, phase: Phase) -> tuple[Sequence[Step[Any]], str]
 
 def suspension_steps(controller: Controller[Any]) -> list[Step[Any]]:
     return [step.suspension for step in reversed(as_steps(controller.steps)) if step.suspension]
+
+
+async def _catch_up(ctx: PassContext, step: Step[Any]) -> None:
+    """Until the watch opens, only a read can tell `_is_to_run` of a pause or of Retain."""
+    kind, name = ctx.kind, ctx.name
+    if (cached := kind.cache.get(name, ctx.owner.uid)) is None:
+        return  # The steps are run from a record.
+    with failing_as(step.name):
+        body = await kind.source.client.get(kind.resource, name.name, name.namespace)
+    kind.cache.on_read(name, body, cached.version)
+    if not kind.cache.get(name, ctx.owner.uid):  # Only its event will tell of its last policy.
+        raise stop(step.name, Wait(0, "SpecChanged", "the object has just gone"))
 
 
 def _is_to_run(ctx: PassContext, phase: Phase, step: Step[Any], name: str) -> bool:

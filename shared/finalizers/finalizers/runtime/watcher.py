@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 import aiohttp
@@ -21,6 +22,7 @@ from finalizers.kube.client import (
     new_session,
     retry_after,
 )
+from finalizers.kube.nesting import ShallowLines
 from finalizers.kube.watch import Watch
 from finalizers.reporting.logs import log
 
@@ -54,6 +56,11 @@ class WatchHealth:
 
     def note_open(self) -> None:
         self._opened, self.failure, self._alive_at = True, None, time.monotonic()
+
+    def note_next_page(self) -> None:
+        """A long listing is no dead watch."""
+        if not self.failure:
+            self._alive_at = time.monotonic()
 
     def note_failure(self, cause: str, status: int = 0) -> None:
         failure = f"the watch on {self.resource.name} failed: {cause}"
@@ -100,8 +107,7 @@ class Watcher:
             return kopf.AiohttpSession(server=self._client.server, aiohttp_session=session)
 
         for each in self.health:
-            for watch in each.watches:
-                _register(watch, registry)
+            _register(each.resource, each.watches, registry)
         return registry
 
     async def _run_kopf(self, take_signals: Callable[[], None]) -> None:
@@ -157,6 +163,10 @@ class Watcher:
             return await send(request)
         health, watching = self._by_path[path], "watch" in request.url.query
         self._requested.add(path)
+        if "continue" in request.url.query:
+            for watch in health.watches:
+                await watch.before_next_page()
+            health.note_next_page()
         try:
             only_metadata = all(watch.metadata_only for watch in health.watches)
             response = await (_for_metadata(request, send) if only_metadata else send(request))
@@ -172,6 +182,7 @@ class Watcher:
             raise aiohttp.ClientConnectionError(health.failure)  # kopf retries after this one.
         if watching:
             health.note_open()
+            cast(ShallowLines, response.content).edit = partial(_skip_if_known, health.watches)
             for watch in health.watches:
                 watch.on_open()
             self._listed_before.add(path)
@@ -224,23 +235,30 @@ async def _for_metadata(
     return await send(request)
 
 
-def _register(watch: Watch, registry: kopf.OperatorRegistry) -> None:
-    resource = watch.resource
+def _skip_if_known(watches: Sequence[Watch], event: Body) -> Body:
+    """Each of our writes comes back as an event, which costs kopf more than the write cost us.
 
-    def is_news(event: kopf.RawEvent, **_: Any) -> bool:
-        return event["type"] == "DELETED" or not watch.is_known(cast(Body, event["object"]))
+    From a bookmark in its place, kopf takes only the version at which to resume the watch.
+    """
+    body = event["object"]
+    if event["type"] not in ("ADDED", "MODIFIED") or not all(w.is_known(body) for w in watches):
+        return event
+    meta = {"resourceVersion": body["metadata"]["resourceVersion"]}
+    return {"type": "BOOKMARK", "object": {"metadata": meta}}
 
+
+def _register(
+    resource: Resource, watches: Sequence[Watch], registry: kopf.OperatorRegistry
+) -> None:
     # Any other kind of handler makes kopf stop serving a kind whose CRD is being deleted.
     @kopf.on.event(
-        resource.group,
-        resource.version,
-        resource.plural,
-        id=resource.name,
-        when=is_news,
-        registry=registry,
+        resource.group, resource.version, resource.plural, id=resource.name, registry=registry
     )
     async def on_event(event: kopf.RawEvent, **_: Any) -> None:
-        watch.on_event(cast(Body, event["object"]), event["type"] == "DELETED")
+        body, deleted = cast(Body, event["object"]), event["type"] == "DELETED"
+        for watch in watches:
+            if deleted or not watch.is_known(body):
+                watch.on_event(body, deleted)
 
 
 class _NoDiffs(kopf.AnnotationsDiffBaseStorage):
