@@ -1,4 +1,4 @@
-"""What the three operators cost per object, at 100 objects and at 1,000.
+"""One run of one operator, as JSON. `make bench-operators` also runs this on a release's code.
 
 The cost is the operator's own CPU time and its API requests. Wall time includes the backend's.
 """
@@ -61,7 +61,7 @@ async def resync_millicores(
     return 1000 * (cpu_seconds(process) - began) / RESYNC_SECONDS
 
 
-async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, object]:
+async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, float]:
     example = EXAMPLES[operator]
     resource, namespace = load(example.target)[0].kind.resource, sandbox.cluster.new_namespace()
     names = [f"bench-{count}-{n}" for n in range(count)]
@@ -84,9 +84,9 @@ async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, obje
                 started = time.perf_counter()
                 ended, _ = await asyncio.gather(events.until(count, done), work)
             figures[f"{name}_seconds"] = ended - started
-            figures["cpu_ms_per_object"] += 1000 * (cpu_seconds(process) - cpu) / count
+            figures["life_cpu_ms"] += 1000 * (cpu_seconds(process) - cpu) / count
             made = (await generator.requests() - requests).total()
-            figures["requests_per_object"] += made / count - 1  # Less the benchmark's own.
+            figures["life_requests"] += made / count - 1  # Less the benchmark's own.
 
         bodies = (
             {"metadata": {"name": name, "namespace": namespace}, "spec": spec(operator, name)}
@@ -98,21 +98,19 @@ async def measure(sandbox: Sandbox, operator: str, count: int) -> dict[str, obje
         await timed("delete", generator.delete(resource, namespace, names), gone)
     figures["peak_mb"] = megabytes(process.pid)
     sandbox.remove(operator)
-    return {"operator": operator, "objects": count} | {k: round(v, 1) for k, v in figures.items()}
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.operators", description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=EXAMPLES, default=list(EXAMPLES))
-    parser.add_argument("--counts", nargs="+", type=int, default=[100, 1000])
+    parser.add_argument("operator", choices=EXAMPLES)
+    parser.add_argument("objects", type=int)
     options = parser.parse_args()
-    for operator in options.only:
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            Sandbox.create(Path(folder, "s"), EXAMPLES[operator].backend) as sandbox,
-        ):
-            for count in options.counts:
-                print(json.dumps(asyncio.run(measure(sandbox, operator, count))), flush=True)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Sandbox.create(Path(folder, "s"), EXAMPLES[options.operator].backend) as sandbox,
+    ):
+        print(json.dumps(asyncio.run(measure(sandbox, options.operator, options.objects))))
 
 
 if __name__ == "__main__":

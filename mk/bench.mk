@@ -2,17 +2,19 @@
 
 .PHONY: bench bench-check bench-100k bench-operators bench-backup bench-scan
 
-bench: $(INSTALLED) ## Measure the helper beside kopf and the bare writes (ARGS=--help)
-	$(BIN)/python -m benchmarks.compare $(ARGS)
+COMPARE = PYTHONPATH=tests $(BIN)/python -m benchmarks.compare
+
+bench: $(INSTALLED) ## Measure the helper beside kopf, and the operators beside a release (ARGS=--help)
+	$(COMPARE) $(ARGS)
 
 bench-check: $(INSTALLED) ## The same, and fail if a target is missed
-	$(BIN)/python -m benchmarks.compare --check $(ARGS)
+	$(COMPARE) --check $(ARGS)
 
 bench-100k: $(INSTALLED) ## Run 100,000 objects through one process, and 10,000 for comparison
-	$(BIN)/python -m benchmarks.compare --check --only large huge --rounds 1 --json build/bench-100k.json $(ARGS)
+	$(COMPARE) --check --only large huge --rounds 1 --json build/bench-100k.json $(ARGS)
 
-bench-operators: $(INSTALLED) ## Measure the three operators at 100 and 1,000 objects
-	$(BIN)/python -m benchmarks.operators $(ARGS)
+bench-operators: $(INSTALLED) ## Measure only the three operators
+	$(COMPARE) --only backup database wormhole $(ARGS)
 
 bench-backup: $(INSTALLED) ## Measure the memory that a 500 MB Backup adds to the operator
 	$(BIN)/python -m benchmarks.backup_memory $(ARGS)

@@ -33,8 +33,10 @@ class Running:
 
 
 class Comparison(LoadGenerator):
-    def __init__(self, sandbox: Sandbox, client: Client) -> None:
+    def __init__(self, sandbox: Sandbox, client: Client, count: int) -> None:
         super().__init__(sandbox, client)
+        self.count = count
+        """How many objects a scenario of the usual size has."""
         self.backends = sandbox.directory / "backends"
         self.backends.mkdir()
         things, places = manifests.crds(ours.controller)

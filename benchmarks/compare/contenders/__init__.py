@@ -1,1 +1,1 @@
-"""The same operator four ways. Each module runs as its own process."""
+"""The same operator in several ways. Each module runs as its own process."""
