@@ -23,4 +23,4 @@ workshop-down: $(INSTALLED) ## Remove the workshop's sandbox, keeping your edits
 	@$(lab) down
 
 workshop-verify: $(INSTALLED) ## Show that every starter fails its checker and every solution passes
-	$(BIN)/pytest workshop
+	$(BIN)/python -m pytest workshop

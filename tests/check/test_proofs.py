@@ -1,6 +1,7 @@
 """`make check-proofs`: the long evidence that `finalizers check` judges rightly. Not run in CI."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -75,42 +76,40 @@ EXERCISES = {
         ("crash-api/create/after-write-1/delete", "stuck"),
         ("crash-backend/create/after-change-2/delete", "leaked"),
     ],
-    "05": [("lifecycle", "leaked")],
-    "06": [("operator-down", "leaked")],
     "07": [("outage/delete", "leaked")],
-    "11": [("outage/delete", "leaked"), ("other-finalizers/added", "lost")],
 }
 
 
-@pytest.mark.parametrize("version", ["starter", "solution"])
-@pytest.mark.parametrize("number", EXERCISES)
-def test_workshop(sandbox, settings, monkeypatch, tmp_path, number, version):
+@pytest.fixture
+def ledger_backend(sandbox, monkeypatch):
     sandbox.ensure("postgres")
     sandbox.link("psql")
     for name, value in (sandbox.env | {"PYTHONPATH": str(WORKSHOP)}).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.syspath_prepend(WORKSHOP)
-    [folder] = WORKSHOP.glob(f"{number}-*/{version}")
-    programs = [f"'{sys.executable}' -m lab.run '{each}'" for each in folder.glob("*.py")]
-    programs += [f"sh '{each}'" for each in folder.glob("*.sh")]
-    script = f"export PGPORT=$CHECK_BACKEND_PORT; {' & '.join(programs)}"
-    crd = write(tmp_path / "crd.yaml", *manifests.crds(load("lab.steps:controller")))
-    own_samples = [*folder.glob("*.yaml"), *folder.parent.glob("starter/*.yaml")]
-    sample = next(iter(own_samples), WORKSHOP / "ledger.yaml")
-    exists = "psql -Atc \"SELECT relname FROM pg_class WHERE relname ~ '^(ledger|audit)_'"
-    exists += " AND relkind IN ('r', 'S')\""
-    if number == "05":
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "reports"}}
-        write(crd, yaml.safe_load(crd.read_text()), namespace)
-        exists += "; kubectl get configmaps -A -o name | grep /check || true"
+    return f"127.0.0.1:{sandbox.port('postgres')}"
+
+
+@pytest.mark.parametrize("version", ["starter", "solution"])
+@pytest.mark.parametrize("number", EXERCISES)
+def test_workshop(ledger_backend, number, version):
+    [file] = WORKSHOP.glob(f"{number}-*/{version}/ledger_operator.py")
+    command = ["sh", "-c", 'PGPORT=$CHECK_BACKEND_PORT exec kopf run -A --standalone "$0"', file]
+    exists = "psql -Atc \"SELECT relname FROM pg_class WHERE relname ~ '^ledger_'\""
+    sample, crd = WORKSHOP / "ledger.yaml", WORKSHOP / "crd.yaml"
     expected = dict(EXERCISES[number])
-    backend = f"127.0.0.1:{sandbox.port('postgres')}"
 
-    found = findings(["sh", "-c", script], sample, exists, crd, backend, list(expected), timeout=30)
+    found = findings(command, sample, exists, crd, ledger_backend, list(expected), timeout=30)
 
-    if number == "06" and version == "starter" and "lifecycle" in found:
-        expected = {"lifecycle": "leaked"}  # Its two operators race, so this can leak already.
     assert found == (expected if version == "starter" else {})
+
+
+@pytest.mark.parametrize(("version", "status"), [("starter", 1), ("solution", 0)])
+def test_workshop_11_as_its_page_runs_it(ledger_backend, tmp_path, version, status):
+    copy = shutil.copytree(WORKSHOP, tmp_path / "workshop", ignore=shutil.ignore_patterns("mine"))
+    [folder] = copy.glob("11-*")
+    shutil.copytree(folder / version, copy / "mine/11")
+
+    assert subprocess.run(["sh", folder / "check.sh"]).returncode == status
 
 
 @pytest.mark.parametrize("name", ["backup", "database", "wormhole"])

@@ -1,1 +1,1 @@
-"""What runs the workshop. The exercises import `lab.ledgers` and `lab.steps`."""
+"""What runs the workshop. The exercises import only `lab.ledgers`."""

@@ -40,7 +40,8 @@ def start(bench: Bench) -> None:
     if os.environ.get("KUBECONFIG") != str(bench.sandbox.kubeconfig):
         raise Failure(f"kubectl in this shell would reach another cluster; run: {POINT_THE_SHELL}")
     exercises.start(bench)
-    bench.run_operators()
+    if bench.operators:
+        bench.run_operators()
     files = f" Your files are in workshop/mine/{bench.number}." if bench.mine.exists() else ""
     print(f"Exercise {bench.number} is ready.{files}")
 
@@ -55,9 +56,10 @@ def reset(bench: Bench) -> None:
 
 
 def run(bench: Bench) -> None:
-    if not (names := bench.run_operators()):
-        raise Failure(f"workshop/mine/{bench.number} has no operator to run")
-    for name in names:
+    if not bench.operators:
+        raise Failure(f"exercise {bench.number} has no operator to run")
+    bench.run_operators()
+    for name in bench.operators:
         print(f"Restarted {name}. Its log: finalizers sandbox logs -f {name}")
 
 

@@ -1,24 +1,24 @@
 """The workshop's own sandbox, and the learner's folder for one exercise."""
 
+import os
 import shlex
 import shutil
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from psycopg.sql import SQL, Identifier
 
 from finalizer_tools.errors import Failure
-from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.core import Sandbox
 from finalizer_tools.sandbox.folder import Folder
 from finalizer_tools.sandbox.s3 import S3
 from finalizer_tools.testing import ClusterError, eventually
-from finalizers import Body, manifests
+from finalizers import Body
 from finalizers.leftovers.record import LABEL
-from lab import steps
-from lab.run import load
+from lab.ledgers import LEDGERS
 
 OPERATORS = ("ledger-operator", "audit-operator")
 NAMESPACES = ("default", "reports", "checker")
@@ -27,7 +27,7 @@ PATIENCE = 60
 
 
 class Wrong(Exception):
-    """What a checker found."""
+    """What a checker found: one argument for each problem."""
 
 
 def require(condition: object, otherwise: str) -> None:
@@ -51,24 +51,27 @@ def sandbox_path(root: Path) -> Path:
     return root / "mine/.sandbox"
 
 
+def file_of(operator: str) -> str:
+    return f"{operator.replace('-', '_')}.py"
+
+
 def prepare(sandbox: Sandbox, root: Path) -> None:
     """Install what the exercises need, and write the file that points a shell at it."""
     sandbox.ensure("postgres", "controller-manager")
-    sandbox.install("database-operator")
-    sandbox.install("backup-operator")
+    sandbox.install("database-operator", "backup-operator")
     sandbox.link("kubectl", "psql")
     for name in set(OPERATORS) - set(sandbox.folder.read()["operators"]):
-        # No resync, which would repair what an exercise has the learner break.
-        env = _postgres_env(sandbox) | {"PYTHONPATH": str(root), "FINALIZERS_RESYNC": "24h"}
-        sandbox.add_operator("lab.steps:controller", name, env, start=False)
+        env = {key: value for key, value in sandbox.env.items() if key.startswith("PG")} | {
+            "PYTHONPATH": str(root),
+            "KUBECONFIG": str(sandbox.kubeconfig),  # An answer may need any right.
+            "WORKSHOP_OPERATOR": str(sandbox.directory / "home" / file_of(name)),
+        }
+        sandbox.add_operator("lab.in_sandbox:controller", name, env, start=False)
     env = sandbox.env | {"PSQL_PAGER": "cat"}
+    env["PATH"] = os.pathsep.join([str(root / "bin"), env["PATH"]])
     exports = (f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
     (root / "mine/env").touch(mode=0o600)
     (root / "mine/env").write_text("".join(exports))
-
-
-def _postgres_env(sandbox: Sandbox) -> dict[str, str]:
-    return {name: value for name, value in sandbox.env.items() if name.startswith("PG")}
 
 
 class Bench:
@@ -77,10 +80,12 @@ class Bench:
             raise Failure("the workshop's sandbox is not up; run `make workshop-up`")
         self.sandbox = Sandbox(sandbox_path(root))
         self.cluster = self.sandbox.cluster
-        self.postgres_env = _postgres_env(self.sandbox)
-        self.number = number
+        self.root, self.number = root, number
         self.folder = next(root.glob(f"{number:02}-*"))
         self.mine = root / "mine" / str(number)
+        self.operators = [
+            name for name in OPERATORS if (self.folder / "starter" / file_of(name)).exists()
+        ]
 
     def end_outages(self) -> None:
         self.sandbox.ensure("postgres", "s3", "controller-manager")
@@ -97,20 +102,31 @@ class Bench:
             if not (self.mine / file.name).exists():
                 shutil.copyfile(file, self.mine / file.name)
 
-    def run_operators(self) -> list[str]:
-        """Restart the learner's operators from their files. Returns their names."""
-        files = {name: self.mine / f"{name.replace('-', '_')}.py" for name in OPERATORS}
-        modules = {name: load(file) for name, file in files.items() if file.exists()}
+    def run_operators(self) -> None:
+        """Restart the learner's operators from their files, and wait until they are up."""
         self.kill_operators()
-        for name, module in modules.items():
-            if hasattr(module, "controller"):  # The CRD tells `kubectl finalizers` its names.
-                self.cluster.install_crd(manifests.crds(module.controller)[0])
-            component = self.sandbox.component(name)
-            command = component.command()
-            command.args = [*environment.PYTHON, "lab.run", files[name]]
-            component.process.log.unlink(missing_ok=True)
-            component.process.start(command)
-        return list(modules)
+        for name in self.operators:
+            self.use(name, self.file(file_of(name)))
+            self.sandbox.component(name).process.log.unlink(missing_ok=True)
+        self.sandbox.ensure(*self.operators)
+
+    def use(self, operator: str, file: Path | None) -> None:
+        """Choose the file that the sandbox runs under this name."""
+        link = self.sandbox.directory / "home" / file_of(operator)
+        link.unlink(missing_ok=True)
+        if file:
+            link.symlink_to(file)
+
+    @contextmanager
+    def without_operators(self) -> Iterator[None]:
+        """They would work on the checker's Ledgers too."""
+        running = [name for name in OPERATORS if self.sandbox.state(name) != "stopped"]
+        self.kill_operators()
+        try:
+            yield
+        finally:
+            for name in running:
+                self.sandbox.start(name, wait=False)
 
     def kill_operators(self) -> None:
         for name in OPERATORS:
@@ -125,7 +141,7 @@ class Bench:
     def relations(self, kinds: str = "rS") -> list[str]:
         """The tables (r) and sequences (S) that Ledgers have made."""
         return self.sql(
-            "SELECT relname FROM pg_class WHERE relname ~ '^(ledger|audit)_'"
+            "SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace"
             f" AND relkind::text ~ '[{kinds}]' ORDER BY 1"
         )
 
@@ -160,9 +176,8 @@ class Bench:
 
     def drop(self, containing: str = "") -> None:
         for kind, word in (("r", "TABLE"), ("S", "SEQUENCE")):
-            for name in self.relations(kind):
-                if containing in name:
-                    self.sql(f"DROP {word} IF EXISTS {{}} CASCADE", name)
+            if names := [name for name in self.relations(kind) if containing in name]:
+                self.sql(f"DROP {word} IF EXISTS {', '.join(['{}'] * len(names))} CASCADE", *names)
 
     def empty_bucket(self) -> None:
         bucket = self.sandbox.backend("s3")[0]["bucket"]
@@ -174,6 +189,8 @@ class Bench:
         """Remove all that any exercise, or any attempt at one, has left."""
         cluster = self.cluster
         self.kill_operators()
+        for name in OPERATORS:
+            self.use(name, None)
         self.end_outages()
         servers = [
             each for each in cluster.list("DatabaseServer") if each["metadata"]["name"] != "default"
@@ -197,8 +214,24 @@ class Bench:
             if found and found["metadata"].get("deletionTimestamp"):
                 cluster.wait_gone(found)
             cluster.ensure_namespace(namespace)
+            if namespace != "checker":  # The pages wait for Events, and must not find old ones.
+                cluster.request("DELETE", f"/api/v1/namespaces/{namespace}/events")
             for body in [*cluster.list("ConfigMap", namespace), *cluster.list("Secret", namespace)]:
                 self.discard(body)
         for body in cluster.list("ConfigMap", self.sandbox.namespace, LABEL):
             self.discard(body)
-        cluster.install_crd(manifests.crds(steps.controller)[0])
+        self.install_plain_crd()
+
+    def install_plain_crd(self) -> None:
+        """A Controller replaces it with its own, which has other fields."""
+        self.cluster.install_crd(yaml.safe_load((self.root / "crd.yaml").read_bytes()))
+        sample = manifest(LEDGERS.api_version, "Ledger", "dry-run", {"table": "table"})
+        path = f"{LEDGERS.path('dry-run', 'default')}?dryRun=All&fieldManager=sandbox"
+
+        def is_in_force() -> bool:
+            with suppress(ClusterError):
+                self.cluster.request("PATCH", path, sample, "application/apply-patch+yaml")
+                return True
+            return False
+
+        eventually(is_in_force)

@@ -1,18 +1,17 @@
-"""Runs a learner's file: its `controller`, its `reconcile` function, or its kopf handlers."""
+"""Runs a learner's file as `kopf run` would or, if it defines `controller`, as that."""
 
-import asyncio
 import logging
+import os
 import sys
 import traceback
 from pathlib import Path
 from types import ModuleType
 
-from finalizer_tools.errors import Failure
-from finalizers import Client, command_line
-from lab.ledgers import LEDGERS, log
+from finalizer_tools.sandbox.cluster import Cluster
+from finalizers import command_line, manifests
 
 
-def load(path: Path) -> ModuleType:
+def _load(path: Path) -> ModuleType:
     """Compile it afresh: a cached copy could miss an edit made within the same second."""
     module = sys.modules[path.stem] = ModuleType(path.stem)
     module.__file__ = str(path)
@@ -21,47 +20,32 @@ def load(path: Path) -> ModuleType:
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(path)]
-        cause = f"{type(error).__name__}: {error}"
-        raise Failure(f"cannot load {path}{''.join(lines[-1:])}: {cause}") from None
+        sys.exit(f"cannot load {path}{''.join(lines[-1:])}: {type(error).__name__}: {error}")
     return module
 
 
-async def poll(module: ModuleType) -> None:
-    """Stands in for a watch: one pass for each change to a Ledger, and another if that fails."""
-    handled = set()
-    async with Client.connect() as client:
-        log.info("watching Ledgers")
-        while True:
-            async for ledger in client.list(LEDGERS):
-                meta = ledger["metadata"]
-                if (version := meta["resourceVersion"]) not in handled:
-                    try:
-                        await module.reconcile(client, ledger)
-                        handled.add(version)
-                    except Exception as error:
-                        log.error("%s will be retried: %r", meta["name"], error)
-            await asyncio.sleep(0.5)
-
-
-def run_kopf() -> None:
+def _run_kopf(namespace: str | None) -> None:
     import kopf
 
+    kopf.configure(log_format=kopf.LogFormat.PLAIN, log_prefix=True)
+    logging.getLogger("aiohttp.access").disabled = True
     kopf.on.login()(kopf.login_with_kubeconfig)
     settings = kopf.OperatorSettings()
-    settings.scanning.disabled = True  # It has no right to list CRDs.
-    kopf.run(standalone=True, clusterwide=True, settings=settings)
+    settings.scanning.disabled = True  # The Ledger's CRD is there already.
+    settings.execution.default_backoff = 1  # Nobody in the room wants to wait kopf's minute.
+    address = "{FINALIZERS_HTTP_HOST}:{FINALIZERS_HTTP_PORT}".format_map(os.environ)
+    kopf.run(
+        standalone=True,
+        clusterwide=not namespace,
+        namespaces=[namespace] if namespace else [],
+        settings=settings,
+        liveness_endpoint=f"http://{address}/readyz",  # The sandbox waits for this.
+    )
 
 
-def main(path: Path) -> None:
-    module = load(path)
-    if hasattr(module, "controller"):
-        command_line(module.controller)(["run"])
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
-    if hasattr(module, "reconcile"):
-        asyncio.run(poll(module))
+def run(path: Path, namespace: str | None = None) -> None:
+    if controller := getattr(_load(path), "controller", None):
+        Cluster(os.environ["KUBECONFIG"]).install_crd(manifests.crds(controller)[0])
+        command_line(controller)(["run"])
     else:
-        run_kopf()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+        _run_kopf(namespace)

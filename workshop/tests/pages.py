@@ -1,29 +1,28 @@
-"""Runs the `console` blocks of a page, and compares the output with what the page shows."""
+"""Runs the `console` blocks of a page as if pasted, and compares the output with the page's."""
 
+import io
 import re
 import subprocess
+from contextlib import redirect_stdout
 from typing import NamedTuple
 
-from finalizer_tools.testing import eventually
+import pytest
 
-# A reader would run these again if the operator had not got there yet.
-LOOKS = re.compile(
-    r"kubectl get|kubectl finalizers (stuck|why)|finalizers (sandbox logs|leftovers)"
-    r"|psql -c '\\d|psql -Atc 'SELECT"
-)
+import lab.__main__
+from finalizer_tools.sandbox.core import Sandbox
+from lab.bench import sandbox_path
+
+WORKSHOP_TARGET = re.compile(r"make workshop-(\w+) N=(\d+)")
 
 
 class Command(NamedTuple):
     line: str
     shown: list[str]
 
-    def __str__(self):
-        return self.line
 
-
-def commands(text):
+def commands(page):
     found = []
-    for block in re.findall(r"^```console\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for block in re.findall(r"^```console\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE):
         for line in block.splitlines():
             if line.startswith("$ "):
                 found.append(Command(line[2:], []))
@@ -47,17 +46,38 @@ def shell(line, checkout, prelude="source workshop/mine/env"):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=300,
+        timeout=600,
     )
 
 
-def run(command, checkout):
-    """A command that is shown with no output must succeed."""
+def make_in_this_process(line, root):
+    """What `make workshop-X N=3` does, without the seconds that starting Python takes."""
+    command, number = WORKSHOP_TARGET.fullmatch(line).groups()
+    status = 0
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as output:
+        patch.setattr(lab.__main__, "ROOT", root)
+        patch.setenv("KUBECONFIG", str(Sandbox(sandbox_path(root)).kubeconfig))
+        try:
+            lab.__main__.main(command, number)
+        except SystemExit as verdict:
+            print(verdict)
+            status = 2
+    return subprocess.CompletedProcess(line, status, output.getvalue())
 
-    def attempt():
-        done = shell(command.line, checkout)
-        as_shown = shows(done.stdout, command.shown) if command.shown else not done.returncode
-        assert as_shown, f"$ {command}\n{done.stdout}\nThe page shows: {command.shown}"
-        return done
 
-    return eventually(attempt, 90) if LOOKS.match(command.line) else attempt()
+def paste(page, root, real_make=False):
+    """Each command runs once. One that is shown with no output must succeed.
+
+    Returns the exit status of each `make workshop-check`.
+    """
+    verdicts = []
+    for line, shown in commands(page):
+        if WORKSHOP_TARGET.fullmatch(line) and not real_make:
+            done = make_in_this_process(line, root)
+        else:
+            done = shell(line, root.parent)
+        as_shown = shows(done.stdout, shown) if shown else not done.returncode
+        assert as_shown, f"$ {line}\n{done.stdout}\nThe page shows: {shown}"
+        if line.startswith("make workshop-check"):
+            verdicts.append(done.returncode)
+    return verdicts

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from pages import commands, run, shows
+from pages import commands, paste, shows
 
 WORKSHOP = Path(__file__).parents[1]
 
@@ -13,20 +13,22 @@ WORKSHOP = Path(__file__).parents[1]
 @pytest.mark.parametrize("number", range(1, 13), ids="{:02}".format)
 def test_the_starter_fails_and_the_solution_passes_as_the_page_shows(root, number):
     shutil.rmtree(root / f"mine/{number}", ignore_errors=True)
-    page = next(root.glob(f"{number:02}-*/README.md")).read_text()
-    assert "**Goal:**" in page and "\n## Hints\n" in page
-    starter, solution = map(commands, page.split("\n## Solution\n"))
+    [folder] = root.glob(f"{number:02}-*")
 
-    def verdicts(section):
-        results = [(command, run(command, root.parent)) for command in section]
-        check = f"make workshop-check N={number}"
-        return [(command, done) for command, done in results if command.line == check]
+    assert paste(folder / "README.md", root, real_make=number == 2) == [2]
+    assert paste(folder / "solution/README.md", root, real_make=number == 2) == [0]
 
-    [(command, failed)] = verdicts(starter)
-    assert failed.returncode != 0
-    assert any(line.startswith("- ") for line in command.shown), "the page must give the reason"
-    [(_, passed)] = verdicts(solution)
-    assert passed.returncode == 0
+
+def test_the_step_up_takes_over_from_kopf_and_defers_a_cleanup(root):
+    paste(root / "07-never-succeeds/step-up.md", root)
+
+
+def test_an_exercises_page_gives_the_reason_and_only_links_to_hints_and_solution():
+    for page in WORKSHOP.glob("[0-9]*/README.md"):
+        text = page.read_text()
+        assert "**Goal:**" in text and "(hints.md)" in text
+        assert "<details>" not in text and text.count("solution/") == 1
+        assert any(line.startswith("- ") for each in commands(page) for line in each.shown)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,10 @@ def test_output_must_have_the_lines_that_are_shown_in_their_order(output, same):
 
 
 def test_the_links_of_every_page_lead_somewhere():
-    for page in [*WORKSHOP.glob("*.md"), *WORKSHOP.glob("[0-9]*/README.md")]:
-        for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
-            assert (page.parent / link).exists(), f"{page}: {link}"
+    for page in [*WORKSHOP.glob("*.md"), *WORKSHOP.glob("[0-9]*/**/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text()):
+            assert (page.parent / file).exists(), f"{page}: {file}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", (page.parent / file).read_text())
+                anchors = [re.sub(r"[^-\w ]", "", it).lower().replace(" ", "-") for it in headings]
+                assert anchor in anchors, f"{page}: {file}#{anchor}"

@@ -1,4 +1,4 @@
-"""Half-fixes and shortcuts that make the symptom go away. Each must fail, and be told why."""
+"""Shortcuts in the exercises that have no code to write. Each must fail, and be told why."""
 
 import shutil
 
@@ -8,52 +8,12 @@ from finalizer_tools.errors import Failure
 from lab import exercises
 from lab.bench import Bench
 
-LEDGER, AUDIT = "ledger_operator.py", "audit_operator.py"
-RELEASE = "await remove_finalizer(client, LEDGERS, ledger, FINALIZER)"
-EMPTY = "[{'op': 'add', 'path': '/metadata/finalizers', 'value': []}]"
-HOLD = "elif await add_finalizer(client, LEDGERS, ledger, FINALIZER):"
-DROP = 'await sql("DROP TABLE IF EXISTS {}", table_of(ctx))'
-SWALLOWED = f"try:\n        {DROP}\n    except Exception:\n        pass"
 TEST = "- op: test\n  path: /metadata/finalizers/0\n  value: workshop.example.com/audit\n"
 
 # One edit to the solution, and what the checker must then say.
 SPOILT = {
     "01 no guard": ("release.yaml", TEST, "", "Had the list changed"),
     "01 no removal": ("release.yaml", "- op: remove\n  path: /metadata/finalizers/0", "", "left"),
-    "02 makes nothing": (LEDGER, "await create_table(ledger)", "pass", "got no table"),
-    "02 drops nothing": (LEDGER, "await drop_table(ledger)", "pass", "its table leaked"),
-    "02 never releases": (LEDGER, RELEASE, "pass", "is stuck"),
-    "02 empties the list": (
-        LEDGER,
-        RELEASE,
-        f"await client.patch(LEDGERS, ledger, {EMPTY})",
-        "which is not its",
-    ),
-    "03 ignores a refusal": (LEDGER, HOLD, f"{HOLD[:-1]} or True:", "still got a table"),
-    "03 creates once": (
-        LEDGER,
-        "elif await",
-        "elif 'finalizers' not in ledger['metadata'] and await",
-        "never retried",
-    ),
-    "04 trusts status": (
-        LEDGER,
-        'f"{table_of(ctx)}_numbers")',
-        'ctx.object.status.sequence or "none")',
-        "leaked: ledger_crash",
-    ),
-    "04 swallows errors": (LEDGER, DROP, SWALLOWED, "nothing held the Ledger"),
-    "05 no finalize step": (LEDGER, "[untell_reader, ", "[", "in reports outlived"),
-    "05 deletes by name": (LEDGER, "if found and ", "if found or found and ", "Someone else's"),
-    "06 forgets the old name": (LEDGER, "earlier_finalizers", "# ", "before the rename is stuck"),
-    "06 still collides": (
-        AUDIT,
-        "audit.example.com/drop-table",
-        "workshop.example.com/drop-table",
-        "released a Ledger before",
-    ),
-    "07 waits for ever": ("ledger.yaml", "cleanupTimeout: 2s", "adopt: false", "no cleanupTimeout"),
-    "07 retains": ("ledger.yaml", "cleanupTimeout: 2s", "deletionPolicy: Retain", "table leaked"),
     "10 server first": ("app.yaml", 'wave: "2"', 'wave: "4"', "in use by Database/orders"),
     "10 one wave": ("app.yaml", 'wave: "1"', 'wave: "3"', "operator that has been deleted"),
     "10 retains": (

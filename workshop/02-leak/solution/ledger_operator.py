@@ -1,5 +1,7 @@
+import kopf
+
 from finalizers import Body, Client, add_finalizer, has_finalizer, remove_finalizer
-from lab.ledgers import LEDGERS, create_table, drop_table, is_deleting
+from lab.ledgers import LEDGERS, create_table, drop_table, is_deleting, keep_trying
 
 FINALIZER = "workshop.example.com/cleanup"
 
@@ -12,3 +14,8 @@ async def reconcile(client: Client, ledger: Body) -> None:
             await remove_finalizer(client, LEDGERS, ledger, FINALIZER)
     elif await add_finalizer(client, LEDGERS, ledger, FINALIZER):
         await create_table(ledger)
+
+
+@kopf.on.event("workshop.example.com", "v1", "ledgers")
+async def on_event(event, **_):
+    await keep_trying(reconcile, event)

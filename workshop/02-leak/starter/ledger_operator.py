@@ -1,5 +1,7 @@
+import kopf
+
 from finalizers import Body, Client
-from lab.ledgers import create_table, drop_table, is_deleting
+from lab.ledgers import create_table, drop_table, is_deleting, keep_trying
 
 
 async def reconcile(client: Client, ledger: Body) -> None:
@@ -8,3 +10,8 @@ async def reconcile(client: Client, ledger: Body) -> None:
         await drop_table(ledger)
     else:
         await create_table(ledger)
+
+
+@kopf.on.event("workshop.example.com", "v1", "ledgers")
+async def on_event(event, **_):
+    await keep_trying(reconcile, event)

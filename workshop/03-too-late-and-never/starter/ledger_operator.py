@@ -1,5 +1,7 @@
+import kopf
+
 from finalizers import Body, Client, add_finalizer, has_finalizer, remove_finalizer
-from lab.ledgers import LEDGERS, create_table, drop_table, is_deleting, table_exists
+from lab.ledgers import LEDGERS, create_table, drop_table, is_deleting, keep_trying, table_exists
 
 FINALIZER = "workshop.example.com/cleanup"
 
@@ -13,3 +15,8 @@ async def reconcile(client: Client, ledger: Body) -> None:
     elif not has_finalizer(ledger, FINALIZER):
         await create_table(ledger)
         await add_finalizer(client, LEDGERS, ledger, FINALIZER)
+
+
+@kopf.on.event("workshop.example.com", "v1", "ledgers")
+async def on_event(event, **_):
+    await keep_trying(reconcile, event)

@@ -1,25 +1,19 @@
-from finalizers import Context, Controller, Group
-from lab.ledgers import Ledger, sql
-from lab.steps import create_table, table_of
+from finalizers import Finalizer
+from lab.ledgers import sql, table_for
+
+ledgers = Finalizer("workshop.example.com", "v1", "ledgers", name="workshop.example.com/cleanup")
 
 
-async def create_sequence(ctx: Context[Ledger]) -> None:
-    sequence = f"{table_of(ctx)}_numbers"
-    await sql("CREATE SEQUENCE IF NOT EXISTS {}", sequence)
-    ctx.object.status.sequence = sequence
+@ledgers.on_apply
+async def create(body, **_):
+    table = table_for(body)
+    await sql("CREATE TABLE IF NOT EXISTS {} (entry text)", table)
+    await sql("CREATE SEQUENCE IF NOT EXISTS {}", f"{table}_numbers")
+    return {"sequence": f"{table}_numbers"}  # Stored in status.create.
 
 
-async def drop_sequence(ctx: Context[Ledger]) -> None:
-    if sequence := ctx.object.status.sequence:
-        await sql("DROP SEQUENCE IF EXISTS {}", sequence)
-
-
-async def drop_table(ctx: Context[Ledger]) -> None:
-    await sql("DROP TABLE {}", table_of(ctx))
-
-
-controller = Controller(
-    Ledger,
-    steps=[create_table, create_sequence],
-    finalize=Group("cleanup", [drop_sequence, drop_table]),
-)
+@ledgers.on_cleanup
+async def drop(body, status, **_):
+    await sql("DROP TABLE {}", table_for(body))
+    if "create" in status:
+        await sql("DROP SEQUENCE IF EXISTS {}", status["create"]["sequence"])

@@ -1,32 +1,39 @@
-from finalizers import Body, Context, Controller, Group
-from lab.ledgers import CONFIGMAPS, LEDGERS, Ledger
-from lab.steps import create_table, drop_table, table_of
+import kopf
+
+from finalizers import Client, Finalizer
+from lab.ledgers import CONFIGMAPS, create_table, drop_table, table_for
+
+ledgers = Finalizer("workshop.example.com", "v1", "ledgers", name="workshop.example.com/cleanup")
 
 
-async def publish(ctx: Context[Ledger], namespace: str, metadata: Body) -> None:
-    """Put the table's name in a ConfigMap named after the Ledger, unless there is one."""
-    if await ctx.client.get(CONFIGMAPS, ctx.owner.name, namespace) is None:
-        metadata = {"name": ctx.owner.name, "namespace": namespace, **metadata}
-        data = {"table": table_of(ctx)}
-        await ctx.client.create(CONFIGMAPS, {"metadata": metadata, "data": data})
+def configmap_for(ledger, namespace):
+    metadata = {"name": ledger["metadata"]["name"], "namespace": namespace}
+    return {"metadata": metadata, "data": {"table": table_for(ledger)}}
 
 
-def owned(ctx: Context[Ledger]) -> Body:
-    kind = {"apiVersion": LEDGERS.api_version, "kind": LEDGERS.kind}
-    return {"ownerReferences": [{**kind, "name": ctx.owner.name, "uid": ctx.owner.uid}]}
+async def publish(configmap):
+    """Create it, unless there is one of that name."""
+    meta = configmap["metadata"]
+    async with Client.connect() as client:
+        if await client.get(CONFIGMAPS, meta["name"], meta["namespace"]) is None:
+            await client.create(CONFIGMAPS, configmap)
 
 
-async def tell_own_namespace(ctx: Context[Ledger]) -> None:
-    await publish(ctx, ctx.owner.namespace, {})
+@ledgers.on_apply
+async def create(body, namespace, **_):
+    await create_table(body)
+    configmap = configmap_for(body, namespace)
+    kopf.append_owner_reference(configmap, owner=body)
+    await publish(configmap)
 
 
-async def tell_reader(ctx: Context[Ledger]) -> None:
-    if reader := ctx.object.spec.reader:
-        await publish(ctx, reader, owned(ctx))
+@ledgers.on_apply
+async def tell_reader(body, spec, **_):
+    configmap = configmap_for(body, spec["reader"])
+    kopf.append_owner_reference(configmap, owner=body)
+    await publish(configmap)
 
 
-controller = Controller(
-    Ledger,
-    steps=[create_table, tell_own_namespace, tell_reader],
-    finalize=Group("cleanup", [drop_table]),
-)
+@ledgers.on_cleanup
+async def drop(body, **_):
+    await drop_table(body)

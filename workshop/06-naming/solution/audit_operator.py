@@ -1,14 +1,16 @@
-"""A second operator, which keeps an audit table for each Ledger."""
+"""Another team's operator, which keeps an audit table for each Ledger."""
 
-from finalizers import Body, Client, add_finalizer, remove_finalizer
-from lab.ledgers import LEDGERS, create_table, drop_table, is_deleting
+from finalizers import Finalizer
+from lab.ledgers import create_table, drop_table
 
-FINALIZER = "audit.example.com/drop-table"
+ledgers = Finalizer("workshop.example.com", "v1", "ledgers", name="audit.example.com/drop-table")
 
 
-async def reconcile(client: Client, ledger: Body) -> None:
-    if is_deleting(ledger):
-        await drop_table(ledger, prefix="audit")
-        await remove_finalizer(client, LEDGERS, ledger, FINALIZER)
-    elif await add_finalizer(client, LEDGERS, ledger, FINALIZER):
-        await create_table(ledger, prefix="audit")
+@ledgers.on_apply
+async def create(body, **_):
+    await create_table(body, prefix="audit")
+
+
+@ledgers.on_cleanup
+async def drop(body, **_):
+    await drop_table(body, prefix="audit")

@@ -1,11 +1,20 @@
-from finalizers import Controller, Group
-from lab.ledgers import Ledger
-from lab.steps import create_table, drop_table
+from finalizers import Finalizer
+from lab.ledgers import create_table, drop_table
 
-controller = Controller(
-    Ledger,
-    finalizer="workshop.example.com/drop-table",
-    earlier_finalizers=["workshop.example.com/cleanup"],
-    steps=[create_table],
-    finalize=Group("cleanup", [drop_table]),
+ledgers = Finalizer(
+    "workshop.example.com",
+    "v1",
+    "ledgers",
+    name="workshop.example.com/drop-table",
+    replacing=["workshop.example.com/cleanup"],
 )
+
+
+@ledgers.on_apply
+async def create(body, **_):
+    await create_table(body)
+
+
+@ledgers.on_cleanup
+async def drop(body, **_):
+    await drop_table(body)

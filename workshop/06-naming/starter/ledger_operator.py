@@ -1,10 +1,14 @@
-from finalizers import Controller, Group
-from lab.ledgers import Ledger
-from lab.steps import create_table, drop_table
+from finalizers import Finalizer
+from lab.ledgers import create_table, drop_table
 
-# With no `finalizer=`, the name is <group>/cleanup.
-controller = Controller(
-    Ledger,
-    steps=[create_table],
-    finalize=Group("cleanup", [drop_table]),
-)
+ledgers = Finalizer("workshop.example.com", "v1", "ledgers", name="workshop.example.com/cleanup")
+
+
+@ledgers.on_apply
+async def create(body, **_):
+    await create_table(body)
+
+
+@ledgers.on_cleanup
+async def drop(body, **_):
+    await drop_table(body)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from finalizer_tools.sandbox import environment
 from lab.bench import Bench, Wrong
 from lab.exercises import (
     gitops,
@@ -11,10 +10,11 @@ from lab.exercises import (
     lifecycle,
     naming,
     on_call,
-    outside,
     owners,
     silent_node,
+    teardown,
     undo,
+    unseen,
     watching,
 )
 
@@ -26,16 +26,16 @@ class Exercise(NamedTuple):
 
 ALL = {
     1: Exercise(watching.CHECKS, watching.set_scene),
-    2: Exercise(lifecycle.BASICS),
-    3: Exercise(lifecycle.RACES),
-    4: Exercise(lifecycle.CRASHES),
-    5: Exercise(owners.CHECKS),
-    6: Exercise(naming.CHECKS),
-    7: Exercise(giving_up.CHECKS),
+    2: Exercise([lifecycle.LEAK]),
+    3: Exercise([lifecycle.RACES]),
+    4: Exercise([teardown.TRIALS]),
+    5: Exercise([owners.TRIALS]),
+    6: Exercise([naming.TRIALS]),
+    7: Exercise([giving_up.TRIALS]),
     8: Exercise(on_call.CHECKS, on_call.set_scene),
     9: Exercise(silent_node.CHECKS, silent_node.set_scene),
     10: Exercise(gitops.CHECKS),
-    11: Exercise(outside.CHECKS),
+    11: Exercise([unseen.TRIALS]),
     12: Exercise(undo.CHECKS, undo.set_scene),
 }
 
@@ -49,14 +49,11 @@ def start(bench: Bench) -> None:
 
 def check(bench: Bench) -> list[str]:
     """What is still wrong. Nothing means done."""
-    if any(bench.folder.glob("starter/*.py")):
-        bench.kill_operators()  # They would work on the checker's Ledgers too.
     bench.end_outages()
-    problems = []
-    with environment.isolated(bench.postgres_env):
-        for each in ALL[bench.number].checks:
-            try:
-                each(bench)
-            except Wrong as wrong:
-                problems.append(str(wrong))
+    problems: list[str] = []
+    for each in ALL[bench.number].checks:
+        try:
+            each(bench)
+        except Wrong as wrong:
+            problems += wrong.args
     return list(dict.fromkeys(problems))

@@ -1,81 +1,52 @@
-"""Exercise 7: through an outage and a restart, the object goes and the table still gets dropped."""
+"""Exercise 7: however long an outage lasts, the table is dropped in the end.
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+The Ledger may wait for that, or go first.
+"""
 
-import yaml
+import json
+from contextlib import suppress
 
 from finalizer_tools.testing import ClusterError
-from finalizers import Body, seconds
-from lab.bench import PATIENCE, Bench, Wrong, require, soon
-from lab.probe import Probe, probe
+from lab.exercises import lifecycle
+from lab.faults import refusing
+from lab.judge import Judge, Probe, Trials
 
-LONGEST_TIMEOUT = 30
-LOG = "See `finalizers sandbox logs ledger-operator`."
-
-
-def _spec(bench: Bench) -> Body:
-    try:
-        return dict(yaml.safe_load(bench.file("ledger.yaml").read_bytes())["spec"])
-    except (yaml.YAMLError, LookupError, TypeError, ValueError) as error:
-        raise Wrong(f"ledger.yaml has no spec that can be read: {error}") from None
+TRIES = 4
 
 
-def _records(ledger: Probe) -> list[str]:
-    records = ledger.bench.cluster.leftovers()
-    return [each["state"] for each in records if each["owner"]["uid"] == ledger.uid]
+def _pretend_years_have_passed(judge: Judge, ledger: Probe) -> None:
+    """kopf keeps each handler's tries and start in an annotation, for `retries=` and `timeout=`."""
+    long_ago = {"retries": 10**9, "started": "2000-01-01T00:00:00+00:00", "delayed": None}
+    annotations = (ledger.read() or ledger.body)["metadata"].get("annotations", {})
+    aged = {
+        key: json.dumps(json.loads(value) | long_ago)
+        for key, value in annotations.items()
+        if '"retries":' in value
+    }
+    with suppress(ClusterError):  # The operator may have let it go.
+        judge.bench.cluster.patch(ledger.body, {"metadata": {"annotations": aged}})
 
 
-@contextmanager
-def _outage(bench: Bench) -> Iterator[None]:
-    """It ends with the operator dead, so what is only in its memory is lost."""
-    bench.sandbox.kill("postgres")
-    try:
-        yield
-    finally:
-        bench.kill_operators()
-        bench.sandbox.start("postgres")
+def outlasts_an_outage_and_a_restart(judge: Judge) -> None:
+    ledger = judge.provisioned()
+    with refusing(judge.postgres, "DROP TABLE", ledger.name) as tries:
+        ledger.delete()
+        judge.until(lambda: tries() >= TRIES or not ledger.read())
+        judge.operators.kill()
+        _pretend_years_have_passed(judge, ledger)
+        before = tries()
+        judge.operators.start()
+        judge.until(lambda: tries() > before or not ledger.read())
+    gone = judge.until(lambda: not ledger.read(), after_error=True)
+    ledger.require(gone, "A Ledger was deleted during a long outage, and is stuck after its end.")
+    # A note of what is owed is worth a longer wait.
+    noted = ledger.name in str(judge.bench.cluster.list("ConfigMap"))
+    ledger.require(
+        judge.until(lambda: not ledger.made(), after_error=noted),
+        "A Ledger went during a long outage, and nothing dropped its table afterwards.",
+    )
 
 
-def _delete(ledger: Probe, timeout: str | None) -> None:
-    ledger.delete()
-    if timeout is None:
-        soon(lambda: not (now := ledger.read()) or now["status"].get("cleanup"), LONGEST_TIMEOUT)
-        require(
-            not ledger.read(), "With no cleanupTimeout, the Ledger waits as long as the outage."
-        )
-    else:
-        gone = soon(lambda: not ledger.read(), seconds(timeout) + PATIENCE)
-        require(
-            gone, "The Ledger outstayed its cleanupTimeout. Only a Controller reads that field."
-        )
-
-
-def goes_now_and_cleans_up_later(bench: Bench) -> None:
-    bench.file("ledger_operator.py")
-    spec = _spec(bench)
-    with ExitStack() as stack:
-        try:
-            ledger = stack.enter_context(probe(bench, spec))
-        except ClusterError as error:
-            raise Wrong(f"The API server refused the spec in ledger.yaml: {error}") from None
-        timeout = ledger.body["spec"].get("cleanupTimeout")
-        require(
-            seconds(timeout or "0s") <= LONGEST_TIMEOUT,
-            f"Keep cleanupTimeout to {LONGEST_TIMEOUT}s here: the checker has to sit it out.",
-        )
-        stack.callback(bench.kill_operators)
-        bench.run_operators()
-        require(soon(ledger.made), f"A new Ledger got no table. {LOG}")
-        with _outage(bench):
-            _delete(ledger, timeout)
-        require(
-            _records(ledger) == ["Deferred"],
-            "The Ledger went during the outage with no Deferred record, so its table leaked.",
-        )
-        bench.run_operators()
-        require(soon(lambda: not _records(ledger)), f"The deferred cleanup never finished. {LOG}")
-        require(not ledger.made(), "The deferred cleanup ran, and left the table.")
-
-
-CHECKS = [goes_now_and_cleans_up_later]
+TRIALS = Trials(
+    [lifecycle.cleans_up, outlasts_an_outage_and_a_restart, lifecycle.takes_over_from_the_starter]
+)

@@ -1,114 +1,116 @@
-"""Exercises 2, 3 and 4: add early, release last, and survive a crash anywhere."""
+"""Exercises 2 and 3: add early, and release last. Later exercises use these trials too."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-from finalizer_tools.testing import crash_test
-from lab.bench import Bench, Wrong, require, soon
-from lab.probe import probe, provisioned
-from lab.run import load
+from lab.bench import soon
+from lab.faults import holding_up, refusing
+from lab.judge import Judge, Probe, Trials
 
 THEIRS = "example.org/backup"
 
 
-def cleans_up(bench: Bench) -> None:
-    with provisioned(bench) as neighbour, provisioned(bench) as ledger:
+def cleans_up(judge: Judge) -> None:
+    neighbour, ledger = judge.provisioned(), judge.provisioned()
+    ledger.delete()
+    ledger.require_clean_end("A Ledger was deleted")
+    ledger.require(neighbour.is_complete(), "Deleting one Ledger dropped another's table.")
+
+
+def cleans_up_after_being_down(judge: Judge) -> None:
+    ledger = judge.provisioned()
+    judge.operators.kill()
+    ledger.delete()
+    judge.operators.start()
+    ledger.require_clean_end("A Ledger was deleted while your operator was down")
+
+
+def holds_on_while_the_cleanup_fails(judge: Judge, statement: str = "DROP TABLE") -> None:
+    ledger = judge.provisioned()
+    with refusing(judge.postgres, statement, ledger.name) as tries:
         ledger.delete()
-        ledger.settle()
-        ledger.require(not ledger.read(), f"A deleted Ledger is stuck on {ledger.finalizers()}.")
-        ledger.require(not ledger.made(), "A Ledger was deleted, and its table leaked.")
-        ledger.require(neighbour.made(), "Deleting one Ledger dropped another's table.")
+        judge.until(lambda: tries() >= 2 or not ledger.read())
+        held = ledger.read() or not ledger.made()
+        ledger.require(held, f"{statement} failed, and the Ledger was let go all the same.")
+    ledger.require_clean_end(f"A Ledger's {statement} failed for a while", after_error=True)
 
 
-def holds_on_while_the_cleanup_fails(bench: Bench) -> None:
-    with provisioned(bench) as ledger:
-        view = f"view_{ledger.table}"
-        bench.sql("CREATE VIEW {} AS SELECT * FROM {}", view, ledger.table)
+def leaves_other_finalizers(judge: Judge) -> None:
+    ledger = judge.provisioned(finalizers=[THEIRS])
+    held = judge.until(lambda: ledger.finalizers() != [THEIRS])
+    ledger.require(held, f"A Ledger that already had {THEIRS} did not get your finalizer.")
+    ledger.delete()
+    judge.until(lambda: set(ledger.finalizers()) <= {THEIRS})
+    ledger.require(THEIRS in ledger.finalizers(), f"You removed {THEIRS}, which is not yours.")
+
+
+def is_held_before_the_table_is_made(judge: Judge) -> None:
+    ledger = Probe(judge)
+    with holding_up(judge.postgres, "CREATE TABLE", ledger.name) as tries:
+        ledger.create()
+        ledger.require(soon(tries), "A new Ledger got no table.")
+        held = ledger.finalizers()
         ledger.delete()
-        ledger.settle()
-        require(ledger.read(), "DROP TABLE could not succeed, yet nothing held the Ledger.")
-        require(ledger.table in ledger.made(), "The cleanup destroyed someone else's view.")
-        bench.sql("DROP VIEW {}", view)
-        ledger.settle()
-        done = not ledger.read() and not ledger.made()
-        ledger.require(done, "DROP TABLE failed for a while, and the cleanup never recovered.")
+    ledger.require(held, "No finalizer holds a Ledger during CREATE TABLE, so a delete then leaks.")
+    ledger.require_clean_end("A Ledger was deleted during CREATE TABLE")
 
 
-def leaves_other_finalizers(bench: Bench) -> None:
-    with provisioned(bench, finalizers=[THEIRS]) as ledger:
+def makes_nothing_when_it_is_too_late(judge: Judge) -> None:
+    judge.provisioned()  # So the operator is watching.
+    with judge.operators.paused("ledger-operator"):
+        ledger = Probe(judge).create()
         ledger.delete()
-        ledger.settle()
-        require(THEIRS in ledger.finalizers(), f"Your operator removed {THEIRS}, which is not its.")
+    judge.settle()
+    ledger.require(not ledger.made(), "A Ledger that had gone already still got a table.")
 
 
-def is_held_before_the_table_is_made(bench: Bench) -> None:
-    with probe(bench) as ledger:
-        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
-        with (
-            ThreadPoolExecutor(1) as pool,
-            bench.sandbox.connect() as postgres,
-            postgres.transaction(),
-        ):
-            postgres.execute("LOCK pg_type IN SHARE MODE")  # Every CREATE TABLE waits for this.
-            passes = pool.submit(ledger.settle)
-            soon(lambda: passes.done() or postgres.execute(waiting).fetchone())
-            ledger.delete()
-        passes.result()
-        ledger.settle()
-        require(
-            not ledger.made(), "A Ledger was deleted during CREATE TABLE, and the table leaked."
-        )
+def retries_a_create_that_failed(judge: Judge, statement: str = "CREATE TABLE") -> None:
+    ledger = Probe(judge)
+    with refusing(judge.postgres, statement, ledger.name) as tries:
+        ledger.create()
+        judge.until(lambda: tries() >= 2)
+    retried = judge.until(ledger.is_complete, after_error=True)
+    ledger.require(retried, f"{statement} failed for a while, and the Ledger was never finished.")
 
 
-def makes_nothing_when_it_is_too_late(bench: Bench) -> None:
-    with probe(bench) as ledger:
-        ledger.delete()
-        ledger.run_pass(ledger.body)
-        require(
-            not ledger.made(),
-            "A Ledger was deleted just after your operator read it, and still got a table.",
-        )
+def takes_already_gone_for_success(judge: Judge) -> None:
+    ledger = judge.provisioned()
+    judge.bench.drop(containing=ledger.name)
+    ledger.delete()
+    ledger.require_clean_end("A Ledger was deleted whose table had gone already")
 
 
-def retries_a_create_that_failed(bench: Bench) -> None:
-    with probe(bench) as ledger:
-        bench.sql("CREATE TYPE {} AS ENUM ()", ledger.table)  # A table cannot have a type's name.
-        ledger.settle()
-        bench.sql("DROP TYPE {}", ledger.table)
-        ledger.settle()
-        ledger.require(ledger.made(), "CREATE TABLE failed for a while, and was never retried.")
+def made_by_the_starter(judge: Judge) -> tuple[Probe, Probe]:
+    """Two finished Ledgers. No operator is running afterwards."""
+    judge.operators.start(starter=True)
+    ledgers = judge.provisioned(), judge.provisioned()
+    judge.settle()
+    judge.operators.kill()
+    return ledgers
 
 
-def takes_already_gone_for_success(bench: Bench) -> None:
-    with provisioned(bench) as ledger:
-        bench.sql("DROP TABLE {}", ledger.table)
-        ledger.delete()
-        ledger.settle()
-        ledger.require(not ledger.read(), "A Ledger whose table was already gone is stuck.")
+def takes_over_from_the_starter(judge: Judge) -> None:
+    live, terminating = made_by_the_starter(judge)
+    if held := terminating.finalizers():  # Otherwise no later operator could help it.
+        terminating.delete()
+    judge.operators.start()
+    judge.settle()
+    live.delete()
+    live.require_clean_end("A Ledger that the starter had made was deleted")
+    if held:
+        terminating.require_clean_end("A Ledger was terminating when you replaced the starter")
 
 
-def still_makes_both(bench: Bench) -> None:
-    with provisioned(bench) as ledger:
-        ledger.require(len(ledger.made()) == 2, "A Ledger needs both its table and its sequence.")
-
-
-def survives_the_crash_test(bench: Bench) -> None:
-    controller = getattr(load(bench.file("ledger_operator.py")), "controller", None)
-    if controller is None:
-        raise Wrong("The crash test needs ledger_operator.py to define `controller`.")
-    try:
-        crash_test(bench.sandbox, controller, {"spec": {}}, bench.relations, env=bench.postgres_env)
-    except AssertionError as flaw:
-        raise Wrong(f"The crash test tried {flaw}") from None
-    finally:
-        bench.drop(containing="_crash-")
-
-
-BASICS = [cleans_up, holds_on_while_the_cleanup_fails, leaves_other_finalizers]
-RACES = [
+_BOTH = [
+    holds_on_while_the_cleanup_fails,
+    leaves_other_finalizers,
     is_held_before_the_table_is_made,
-    makes_nothing_when_it_is_too_late,
-    retries_a_create_that_failed,
-    takes_already_gone_for_success,
-    *BASICS,
+    takes_over_from_the_starter,
 ]
-CRASHES = [survives_the_crash_test, still_makes_both, holds_on_while_the_cleanup_fails]
+LEAK = Trials([cleans_up, cleans_up_after_being_down, *_BOTH])
+RACES = Trials(
+    [
+        cleans_up,
+        *_BOTH,
+        makes_nothing_when_it_is_too_late,
+        retries_a_create_that_failed,
+        takes_already_gone_for_success,
+    ]
+)

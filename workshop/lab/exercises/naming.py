@@ -1,50 +1,47 @@
 """Exercise 6: two operators on one kind, and a rename under live objects."""
 
-from lab.bench import Bench, require
-from lab.ledgers import table_for
-from lab.probe import probe, provisioned
+from lab.bench import file_of
+from lab.exercises.lifecycle import made_by_the_starter
+from lab.judge import Judge, Trials
 
 OLD, NEW = "workshop.example.com/cleanup", "workshop.example.com/drop-table"
-LEDGER, AUDIT = "ledger_operator.py", "audit_operator.py"
+LEDGER, AUDIT = "ledger-operator", "audit-operator"
 
 
-def neither_releases_for_the_other(bench: Bench) -> None:
-    for first, second in ((LEDGER, AUDIT), (AUDIT, LEDGER)):
-        with provisioned(bench) as ledger:
-            ledger.settle(AUDIT)
-            audited = table_for(ledger.body, "audit") in ledger.made()
-            ledger.require(audited, "A new Ledger got no audit table.")
+def neither_releases_for_the_other(judge: Judge) -> None:
+    for quick, slow in ((LEDGER, AUDIT), (AUDIT, LEDGER)):
+        ledger = judge.provisioned()
+        judge.settle()
+        with judge.operators.paused(slow):
             ledger.delete()
-            ledger.settle(first)
-            require(ledger.read(), f"{first} released a Ledger before {second} had cleaned up.")
-            ledger.settle(second)
+            judge.settle()
             ledger.require(
-                not ledger.read(), f"A deleted Ledger is stuck on {ledger.finalizers()}."
+                ledger.read(),
+                f"{file_of(quick)} released a Ledger before {file_of(slow)} had cleaned up.",
             )
-            require(not ledger.made(), f"A Ledger was deleted, and {ledger.made()} leaked.")
+        ledger.require_clean_end("A Ledger was deleted")
 
 
-def live_ledgers_move_to_the_new_name(bench: Bench) -> None:
-    with provisioned(bench, finalizers=[OLD]) as ledger:
-        require(NEW in ledger.finalizers(), f"{LEDGER} does not use the name {NEW}.")
-        require(OLD not in ledger.finalizers(), f"A Ledger from before the rename keeps {OLD}.")
-        ledger.settle(AUDIT)
-        require(OLD not in ledger.finalizers(), f"{AUDIT} adds {OLD}, which {LEDGER} removes.")
+def the_rename_strands_nothing(judge: Judge) -> None:
+    """In the order of a real rollout: the auditor first."""
+    live, terminating = made_by_the_starter(judge)
+    judge.operators.start(AUDIT)
+    judge.settle()
+    terminating.delete()
+    judge.settle()
+    for ledger in (live, terminating):
+        ledger.require(
+            OLD in ledger.finalizers(),
+            f"{file_of(AUDIT)} removes {OLD}, and then nothing holds a Ledger for its table.",
+        )
+    judge.operators.start(LEDGER)
+    terminating.require_clean_end("A Ledger was terminating at the rename")
+    renamed = judge.until(lambda: NEW in live.finalizers())
+    live.require(renamed, f"{file_of(LEDGER)} does not use the name {NEW}.")
+    dropped = judge.until(lambda: OLD not in live.finalizers())
+    live.require(dropped, f"A Ledger from before the rename keeps {OLD}.")
+    live.delete()
+    live.require_clean_end("A Ledger from before the rename was deleted")
 
 
-def terminating_ledgers_finish_under_the_old_name(bench: Bench) -> None:
-    with probe(bench, finalizers=[OLD]) as ledger:
-        bench.sql("CREATE TABLE {} ()", ledger.table)
-        ledger.delete()
-        ledger.settle(AUDIT)
-        require(ledger.read(), f"{AUDIT} removes {OLD}, which belongs to {LEDGER}.")
-        ledger.settle(LEDGER)
-        ledger.require(not ledger.read(), "A Ledger that was deleted before the rename is stuck.")
-        require(not ledger.made(), "A Ledger that was deleted before the rename leaked its table.")
-
-
-CHECKS = [
-    neither_releases_for_the_other,
-    live_ledgers_move_to_the_new_name,
-    terminating_ledgers_finish_under_the_old_name,
-]
+TRIALS = Trials([neither_releases_for_the_other, the_rename_strands_nothing], makes=2)

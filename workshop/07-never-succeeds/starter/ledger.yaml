@@ -1,5 +1,0 @@
-apiVersion: workshop.example.com/v1
-kind: Ledger
-metadata:
-  name: sales
-spec: {}
