@@ -9,6 +9,8 @@ from typing import Annotated
 
 import typer
 
+from finalizer_tools.check import DEFAULT_TIMEOUT
+
 app = typer.Typer()
 
 
@@ -76,7 +78,7 @@ def check(
         typer.Option(
             metavar="SECONDS", help="How long the operator may do nothing and not be stuck."
         ),
-    ] = 90,
+    ] = DEFAULT_TIMEOUT,
     keep_going: Annotated[
         bool, typer.Option("--keep-going", help="Run a check's other trials after a finding.")
     ] = False,

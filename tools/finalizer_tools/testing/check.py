@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from finalizer_tools.check import DEFAULT_TIMEOUT
 from finalizer_tools.check.plan import Plan
 from finalizer_tools.check.run import run
 
@@ -20,7 +21,7 @@ def check_operator(
     parent: str | Path | None = None,
     service_account: str | None = None,
     only: Sequence[str] = (),
-    timeout: float = 90,
+    timeout: float = DEFAULT_TIMEOUT,
     keep_going: bool = False,
     strict: bool = False,
 ) -> dict[str, Any]:
