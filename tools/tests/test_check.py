@@ -242,10 +242,11 @@ def test_a_flaw_exits_1_with_json_and_junit(start, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_operator_that_does_not_work_exits_2_with_its_log(start, tmp_path):
+def test_an_operator_that_does_not_work_exits_2_with_its_log_but_no_stack_trace(start, tmp_path):
     script = 'echo "$(cat ~/greeting) from $PLACE, $PWD, with $1";'
     script += ' test -s "$CHECK_CERT_DIR/tls.key" &&'
-    script += " env -u KUBECONFIG kubectl get namespace default -o name; exit 7"
+    script += " env -u KUBECONFIG kubectl get namespace default -o name;"
+    script += r" for _ in $(seq 20); do printf 'main.run\n\t/src/main.go:12\n'; done; exit 7"
     check = start("--", "sh", "-c", script, "sh", "-n=shop")
     output, errors = check.communicate()
 

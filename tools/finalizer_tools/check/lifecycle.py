@@ -16,10 +16,12 @@ def record(trial: Trial) -> UsualLife:
     if not trial.wait_until_made(trial.timeout):
         if trial.replay_of:
             raise Skip("what the first try left is in the way")
+        why = "either its log says why, or the listing misses what it made"
+        if rights := sorted(timeline.missing_rights.copy()):
+            why = f"its service account may not {' or '.join(rights)}"
         raise trial.operator.failure(
             f"made nothing that --exists lists within {trial.timeout:g} s of the creation of"
-            f" {trial.sample['kind']} {trial.name} in the namespace {trial.namespace};"
-            " either its log says why, or the listing misses what it made"
+            f" {trial.sample['kind']} {trial.name} in the namespace {trial.namespace}; {why}"
             if not timeline.made
             else "made fewer resources for the second object than for the first"
         )

@@ -1,6 +1,7 @@
 """The operator under test, as a process that can be crashed and started again."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -15,6 +16,7 @@ from finalizer_tools.sandbox.processes import Command, Process
 
 LONGEST_LOG_LINE = 2000
 """controller-runtime puts its `error` field after several hundred characters about the object."""
+_GO_STACK_FRAME = re.compile(r"(?m)^.*\n\t\S+\.go:\d+.*\n")
 
 
 class Operator:
@@ -60,7 +62,9 @@ class Operator:
                     os.killpg(child.pid, signal.SIGKILL)
 
     def log(self) -> list[str]:
-        return [line[:LONGEST_LOG_LINE] for line in self._process.logs().splitlines()]
+        """Without Go's stack traces, which follow every error and would push it out of sight."""
+        text = _GO_STACK_FRAME.sub("", self._process.logs())
+        return [line[:LONGEST_LOG_LINE] for line in text.splitlines()]
 
     def failure(self, what: str) -> CannotCheck:
         end = "\n".join(f"  {line}" for line in self.log()[-20:]) or "  (empty)"
