@@ -25,6 +25,8 @@ cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["t
 trust = ssl.create_default_context(
     cadata=base64.b64decode(cluster["certificate-authority-data"]).decode()
 )
+server = cluster["server"].removeprefix("https://")
+kept_open = http.client.HTTPSConnection(server, context=trust)
 remembered, released, failures = set(), set(), Counter()
 
 
@@ -36,12 +38,14 @@ def kube(method, path, body=None):
     form = "json-patch" if isinstance(body, list) else "merge-patch"
     sending = f"application/{form}+json" if method == "PATCH" else "application/json"
     headers = {"Authorization": f"Bearer {token}", "Content-Type": sending}
-    connection = http.client.HTTPSConnection(cluster["server"][len("https://") :], context=trust)
+    is_watch = "watch=" in path
+    connection = http.client.HTTPSConnection(server, context=trust) if is_watch else kept_open
     connection.request(method, path, body and json.dumps(body), headers)
     reply = connection.getresponse()
+    answer = reply.readline() if is_watch else reply.read()
     if reply.status >= 400:
         raise Refused(f"{method} {path}: {reply.status}")
-    return json.loads(reply.readline() or "{}")
+    return json.loads(answer or "{}")
 
 
 def store(bucket, method, path):

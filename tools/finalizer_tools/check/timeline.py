@@ -58,6 +58,8 @@ class Timeline:
         self._kill_operator = kill_operator
         self._before = read_backend()
         self.lock = threading.RLock()
+        self.activity = threading.Event()
+        """Set whenever something happens, to wake a trial that is waiting."""
 
         self.events: list[str] = []
         self.object: Object | None = None
@@ -106,6 +108,7 @@ class Timeline:
 
     def touch(self) -> None:
         self._last_activity = time.monotonic()
+        self.activity.set()
 
     def quiet_for(self) -> float:
         return time.monotonic() - self._last_activity

@@ -103,8 +103,12 @@ class Trial:
                     return True
                 if min(was_quiet, timeline.quiet_for()) > silence or began > deadline:
                     return False
+                timeline.activity.clear()
             # Leave the operator at least half of the time, however slow the listing is.
-            time.sleep(max(time.monotonic() - began, min(0.05 + was_quiet / 10, 0.5)))
+            time.sleep(time.monotonic() - began)
+            # The proxy tells of each write at once. All else has to be polled for.
+            quiet = timeline.quiet_for()
+            timeline.activity.wait(min(0.15 + quiet / 4, 0.5, silence - quiet))
 
     def wait_gone(self, body: Object, silence: float) -> bool:
         return self.wait(lambda: not self.cluster.read(body), silence)
@@ -212,7 +216,7 @@ class Trial:
 
     def finding(self, problem: Problem, message: str) -> Finding:
         timeline, log = self.timeline, self.operator.log()[self._log_start :]
-        # A stack trace or routine lines may follow the error.
+        # Routine lines may follow the error.
         errors = [line for line in log if "error" in line.lower()]
         with timeline.lock:
             return Finding(
