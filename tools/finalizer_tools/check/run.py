@@ -130,6 +130,7 @@ class _Run:
                 self._harness.history.proven.add(finding.problem)
             agents = self._harness.traffic.user_agents.copy()
             result.findings.append(explain(check, name, finding, repeated, agents))
+            self._progress(f"{name} found '{finding.problem}' {'twice' if repeated else 'once'}")
 
     def _learn(self, replay_of: Problem | None) -> None:
         """The first life has writes and delays that happen only once. The second is the model."""
