@@ -28,13 +28,15 @@ from finalizer_tools.cli import app
 from finalizer_tools.errors import Failure
 from finalizer_tools.testing import eventually
 from support import ROOT
-from support.check import CRD, SAMPLE, bucket_operator
+from support.check import CRD, PARENT, SAMPLE, bucket_operator
 from support.check.store import serving
 
 FINALIZERS = Path(sysconfig.get_path("scripts")) / "finalizers"
+# It runs several times a second, and importing an HTTP client would double its cost.
 LIST_BUCKETS = (
-    f"'{sys.executable}' -ISc 'import http.client as h, sys; c = h.HTTPConnection(sys.argv[1]);"
-    ' c.request("GET", "/"); print(c.getresponse().read().decode())\' $CHECK_BACKEND'
+    f"'{sys.executable}' -ISc 'import socket, sys; s = socket.create_connection(sys.argv[1:]);"
+    r' s.send(b"GET / HTTP/1.0\r\n\r\n"); print(s.makefile().read().partition("\n\n")[2])'
+    "' $CHECK_BACKEND_HOST $CHECK_BACKEND_PORT"
 )
 
 
@@ -225,17 +227,21 @@ def start(tmp_path, tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_flaw_exits_1_with_json_and_junit(start, tmp_path):
-    flags = ["--only", "other-finalizers/added", "-o=json", "--junit", "report.xml"]
+def test_two_flaws_beside_a_parent_exit_1_with_json_and_junit(start, tmp_path):
+    flags = ["--only", "other-finalizers", "--only", "namespace", "--keep-going"]
+    flags += ["--parent", PARENT, "-o=json", "--junit", "report.xml"]
     check = start(*flags, "--", *bucket_operator("stale-list", "reads-home"))
     output, progress = check.communicate()
 
     assert check.returncode == 1, progress
     report = json.loads(output)
-    assert [each["result"] for each in report["checks"]] == ["passed", "flaw", "passed"]
-    finding = report["checks"][1]["finding"]
+    assert [each["result"] for each in report["checks"]] == ["passed", "flaw", "passed", "passed"]
+    assert report["left"] == []
+    finding, second = report["checks"][1]["findings"]
     assert (finding["trial"], finding["problem"]) == ("other-finalizers/added", "lost")
-    assert finding["repeated"]
+    assert finding == report["checks"][1]["finding"] and finding["repeated"]
+    assert second["trial"] == "other-finalizers/removed"
+    assert "other-finalizers/added found 'lost' twice" in progress
     assert any("before that write arrives" in each for each in finding["events"])
     assert ElementTree.parse(tmp_path / "report.xml").getroot().get("failures") == "1"
     assert [each.name for each in tmp_path.iterdir()] == ["report.xml"]

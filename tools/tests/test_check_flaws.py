@@ -15,7 +15,7 @@ import yaml
 from finalizer_tools.check.plan import Plan
 from finalizer_tools.check.run import run_in
 from finalizer_tools.sandbox.core import Sandbox
-from support.check import CRD, FLAWS, PARENT, RBAC, SAMPLE, UPDATE, bucket_operator
+from support.check import CRD, FLAWS, RBAC, SAMPLE, UPDATE, bucket_operator
 from support.check.store import serving
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -120,18 +120,6 @@ def test_a_hang_that_does_not_repeat_is_only_a_warning(report):
 @given(Case(["makes-it-again"], ["operator-down"]))
 def test_a_resource_that_appears_after_its_trial_is_a_flaw(report):
     assert results(report) == {"lifecycle": "passed", "operator-down": "passed", "audit": "flaw"}
-
-
-@given(
-    Case(
-        ["stale-list"],
-        ["namespace", "other-finalizers"],
-        flags={"parent": PARENT, "keep_going": True},
-    )
-)
-def test_a_parent_is_no_leak_and_keep_going_finds_a_second_flaw(report):
-    assert list(findings(report)) == ["other-finalizers/added", "other-finalizers/removed"]
-    assert results(report)["namespace"] == "passed" and report.left == []
 
 
 @given(Case(["sound"], flags={"service_account": "system/buckets"}))
