@@ -185,6 +185,18 @@ class Bench:
             for each in s3.list_object_versions(Bucket=bucket).get("Versions", []):
                 s3.delete_object(Bucket=bucket, Key=each["Key"], VersionId=each["VersionId"])
 
+    def empty_namespace(self, name: str) -> None:
+        """Make it if need be. Deleting and making it again would take the cluster five seconds."""
+        cluster = self.cluster
+        found = cluster.get("Namespace", name)
+        if found and found["metadata"].get("deletionTimestamp"):
+            cluster.wait_gone(found)
+        cluster.ensure_namespace(name)
+        if name != "checker":  # The pages wait for Events, and must not find old ones.
+            cluster.request("DELETE", f"/api/v1/namespaces/{name}/events")
+        for body in [*cluster.list("ConfigMap", name), *cluster.list("Secret", name)]:
+            self.discard(body)
+
     def wipe(self) -> None:
         """Remove all that any exercise, or any attempt at one, has left."""
         cluster = self.cluster
@@ -210,14 +222,7 @@ class Bench:
             force = "WITH (FORCE)" if what == "database" else ""
             self.sql(f"DROP {what} IF EXISTS {{}} {force}", name)
         for namespace in NAMESPACES:
-            found = cluster.get("Namespace", namespace)
-            if found and found["metadata"].get("deletionTimestamp"):
-                cluster.wait_gone(found)
-            cluster.ensure_namespace(namespace)
-            if namespace != "checker":  # The pages wait for Events, and must not find old ones.
-                cluster.request("DELETE", f"/api/v1/namespaces/{namespace}/events")
-            for body in [*cluster.list("ConfigMap", namespace), *cluster.list("Secret", namespace)]:
-                self.discard(body)
+            self.empty_namespace(namespace)
         for body in cluster.list("ConfigMap", self.sandbox.namespace, LABEL):
             self.discard(body)
         self.install_plain_crd()

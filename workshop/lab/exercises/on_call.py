@@ -12,10 +12,7 @@ ROWS = 12
 
 def set_scene(bench: Bench) -> None:
     cluster = bench.cluster
-    if earlier := cluster.get("Namespace", "legacy"):
-        cluster.delete(earlier)
-        cluster.wait_gone(earlier)
-    cluster.ensure_namespace("legacy")
+    bench.empty_namespace("legacy")
     bench.use("ledger-operator", bench.root / "lab/step_up.py")
     bench.sandbox.ensure("ledger-operator", "database-operator")
     ledger = cluster.apply(manifest(LEDGERS.api_version, "Ledger", "sales", {}, namespace="legacy"))

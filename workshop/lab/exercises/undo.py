@@ -11,11 +11,8 @@ ROWS = 3
 
 def set_scene(bench: Bench) -> None:
     cluster, sandbox = bench.cluster, bench.sandbox
-    if earlier := cluster.get("Namespace", "shop"):
-        cluster.delete(earlier)
-        cluster.wait_gone(earlier)
+    bench.empty_namespace("shop")
     sandbox.ensure("database-operator", "backup-operator")
-    cluster.kubectl("create", "namespace", "shop")
     cluster.kubectl("create", "--filename", bench.folder / "scene.yaml")
     cluster.wait_ready(_existing(bench, "Database", "orders", "shop"))
     backup = cluster.wait_ready(_existing(bench, "Backup", "nightly", "shop"))
