@@ -21,8 +21,13 @@ KIND ?= $(call pinned,kind kubernetes-kind=0.31.0)
 
 # To kubectl and Helm, an empty context means the current one.
 context = '$(or $(strip $(CONTEXT)),$(error CONTEXT is empty: name a context, or leave it out for kind))'
-helm = $(HELM) --kube-context $(context) --namespace finalizers-system
-kubectl = $(KUBECTL) --context $(context) --namespace finalizers-system
+helm = $(HELM) --kube-context $(context)
+kubectl = $(KUBECTL) --context $(context)
+# An operator's namespace has its name. But its records cannot follow it, so one that Helm has once
+# installed in another namespace, as its CRD shows even after an uninstall, stays there.
+namespace_of = $(or $(shell $(kubectl) get crd $1s.$1.example.com --ignore-not-found \
+  --output 'jsonpath={.metadata.annotations.meta\.helm\.sh/release-namespace}'),$1-operator)
+demo_release = demo-backends --namespace $(call namespace_of,database)
 
 .PHONY: charts images kind-up kind-down deploy e2e-cluster undeploy
 
@@ -59,15 +64,16 @@ kind-down: $(INSTALLED) ## Delete that kind cluster
 	$(KIND) delete cluster --name $(KIND_CLUSTER)
 
 deploy: $(INSTALLED) ## Install the operators and demo backends on kind, or on CONTEXT=name
-	$(kubectl) apply --filename charts/namespace.yaml
-	for chart in $(OPERATOR_CHARTS); do \
-	  $(HELM) dependency update --skip-refresh charts/$$chart >/dev/null && \
-	  $(helm) upgrade --install $$chart charts/$$chart --hide-notes \
-	    --values charts/demo-values.yaml --set image.registry=$(REGISTRY) || exit; \
-	done
+	$(kubectl) apply --kustomize charts/namespaces
+	set -e; $(foreach each,$(OPERATORS), \
+	  $(HELM) dependency update --skip-refresh charts/$(each)-operator >/dev/null; \
+	  $(helm) upgrade --install $(each)-operator charts/$(each)-operator --namespace $(call namespace_of,$(each)) \
+	    --hide-notes --values charts/demo-values.yaml --set image.registry=$(REGISTRY);)
 	$(kubectl) wait --for condition=Established crd --selector 'app.kubernetes.io/name in (backup-operator,database-operator,wormhole-operator)'
-	$(helm) upgrade --install demo-backends charts/demo-backends --set image.registry=$(REGISTRY)
-	$(kubectl) rollout status --timeout 5m $(OPERATOR_CHARTS:%=deployment/%)
+	$(helm) upgrade --install $(demo_release) charts/demo-backends --set image.registry=$(REGISTRY) \
+	  --set-string namespaces.s3=$(call namespace_of,backup),namespaces.postgres=$(call namespace_of,database),namespaces.dns=$(call namespace_of,wormhole)
+	set -e; $(foreach each,$(OPERATORS), \
+	  $(kubectl) rollout status --timeout 5m deployment/$(each)-operator --namespace $(call namespace_of,$(each));)
 	$(kubectl) wait --timeout 5m --for condition=Ready backuplocation.backup.example.com/default \
 	  databaseserver.database.example.com/default wormholepool.wormhole.example.com/default
 
@@ -82,5 +88,6 @@ undeploy: $(INSTALLED) ## Uninstall all that, unless something still needs it
 	  [ -z "$$objects" ] && exit; cleanups=; \
 	fi; \
 	printf 'These still need the operators and backends:\n%s\n%s\n' "$$objects" "$$cleanups" >&2; exit 1
-	$(helm) uninstall --ignore-not-found --wait demo-backends
-	$(helm) uninstall --ignore-not-found --wait $(OPERATOR_CHARTS)
+	$(helm) uninstall --ignore-not-found --wait $(demo_release)
+	set -e; $(foreach each,$(OPERATORS), \
+	  $(helm) uninstall --ignore-not-found --wait $(each)-operator --namespace $(call namespace_of,$(each));)

@@ -1,5 +1,11 @@
 # NOT FOR PRODUCTION: a server's data goes with its Pod, nothing is encrypted, and moto lets anyone in.
-# Install this in the operators' namespace, after the operators.
+# Install this after the operators.
+
+# Each server, with its Secret, goes in the namespace of the operator that uses it.
+namespaces:
+  s3: backup-operator
+  postgres: database-operator
+  dns: wormhole-operator
 
 # Built from image/Dockerfile.
 image:

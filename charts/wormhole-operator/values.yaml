@@ -103,6 +103,13 @@ rbac:
   create: true
   # Lets whoever has the role view, edit or admin in a namespace see or change its objects.
   aggregate: true
+  # Outside its own namespace, the operator may write only those Secrets, ConfigMaps and Services that
+  # are children of its objects. A ValidatingAdmissionPolicy enforces that.
+  restrictWrites: true
+  # Where the operator has its rights to Secrets, besides its own namespace. "*" is everywhere.
+  # These namespaces must exist. To add one later, you can also bind the ClusterRole
+  # wormhole-operator-secrets in it.
+  secretNamespaces: ["*"]
 
 networkPolicy:
   enabled: false

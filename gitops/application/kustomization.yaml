@@ -21,4 +21,5 @@ patches:
           syncOptions: [PrunePropagationPolicy=background, RespectIgnoreDifferences=true]
           retry:
             limit: 10
+            refresh: true  # A commit that mends a failing sync need not wait for the last retry.
             backoff: {duration: 5s, factor: 2, maxDuration: 1m}

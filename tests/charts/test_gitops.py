@@ -36,7 +36,10 @@ def manifests_of(app, charts, tmp_path):
     chart, helm = charts.parent / source["path"], source.get("helm", {})
     (tmp_path / "values.yaml").write_text(yaml.safe_dump(helm.get("valuesObject", {})))
     values = [*(chart / name for name in helm.get("valueFiles", ())), tmp_path / "values.yaml"]
-    return render(chart, "--skip-tests", *(f"--values={each}" for each in values))
+    namespace = app["spec"]["destination"].get("namespace", "default")
+    return render(
+        chart, "--skip-tests", *(f"--values={each}" for each in values), namespace=namespace
+    )
 
 
 def options(obj):
@@ -46,6 +49,7 @@ def options(obj):
 @each_overlay
 def test_a_fork_changes_its_repository_in_one_place(overlay, tmp_path):
     fork = shutil.copytree(GITOPS, tmp_path / "gitops")
+    shutil.copytree(ROOT / "charts/namespaces", tmp_path / "charts/namespaces")
     place = yaml.safe_load((fork / "repository/repository.yaml").read_text())
     place["data"] = {"url": "https://fork.example.com/ours.git", "revision": "v2"}
     (fork / "repository/repository.yaml").write_text(yaml.safe_dump(place))
@@ -88,12 +92,25 @@ def test_everything_renders_within_the_project_with_its_guards(overlay, charts, 
         kind, meta = each["kind"], each["metadata"]
         assert meta["namespace"] in namespaces if "namespace" in meta else kind in cluster_kinds
         assert "helm.sh/hook" not in meta.get("annotations", {})
-        if kind == "CustomResourceDefinition" or meta["name"] == "finalizers-system":
+        if kind == "CustomResourceDefinition" or (
+            kind == "Namespace" and meta["name"].endswith("-operator")
+        ):
             assert options(each) == {"Prune=false", "Delete=false"}
         elif kind == "Application" and meta["name"] != "workloads":
             assert options(each) == {"Prune=false"}
         elif kind in ("Database", "Namespace") and overlay == "prod":
             assert options(each) == {"Prune=confirm", "Delete=confirm"}
+
+
+@each_overlay
+def test_each_operator_has_a_namespace_of_its_own(overlay):
+    made = {
+        each["metadata"]["name"]
+        for each in build(GITOPS / "apps" / overlay)
+        if each["kind"] == "Namespace"
+    }
+    for name in (f"{kind}-operator" for kind in KINDS):
+        assert applications(overlay)[name]["spec"]["destination"]["namespace"] == name in made
 
 
 def test_every_production_backend_has_a_recovery_window():

@@ -244,3 +244,23 @@ def test_the_right_to_list_every_secret_comes_only_with_watch_secrets(charts, wa
     verbs = {verb for rule in rules if "secrets" in rule["resources"] for verb in rule["verbs"]}
     assert verbs & {"list", "watch"} == ({"list", "watch"} if watch else set())
     assert settings_in(objects, controller_of("database")).watch_secrets is watch
+
+
+def test_a_confined_operator_has_no_right_to_secrets_in_its_cluster_role(charts):
+    confine = ["--set", "rbac.secretNamespaces={shop},settings.allowedResources={secrets,services}"]
+    objects = render(charts / "backup-operator", *confine, namespace="its-own")
+
+    def named(name, kind):
+        return [
+            each for each in objects if (each["metadata"]["name"], each["kind"]) == (name, kind)
+        ]
+
+    everywhere = json.dumps(named("backup-operator", "ClusterRole"))
+    assert "services" in everywhere and "secrets" not in everywhere
+    assert not named("backup-operator-secrets", "ClusterRoleBinding")
+    bindings = named("backup-operator-secrets", "RoleBinding")
+    assert {each["metadata"]["namespace"] for each in bindings} == {"shop", "its-own"}
+
+    both = "rbac.secretNamespaces={shop},settings.watchSecrets=true"
+    with pytest.raises(AssertionError, match="watchSecrets reads every Secret"):
+        render(charts / "database-operator", "--set", both)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from finalizer_tools.sandbox.cluster import Cluster
+from support.deployed import OPERATORS
 
 
 @pytest.fixture(scope="session")
@@ -23,9 +24,14 @@ def pytest_runtest_makereport(item):
     if report.failed and (cluster := getattr(item, "funcargs", {}).get("cluster")):
         for command in (
             "get --all-namespaces pods,backups,databases,wormholes",
+            "get --all-namespaces applications --output custom-columns=NAME:.metadata.name,"
+            "CONDITIONS:.status.conditions,SYNC:.status.operationState.message",
             "get --all-namespaces events --field-selector type=Warning",
-            "logs --namespace finalizers-system --prefix --tail 15"
-            " --selector app.kubernetes.io/component=operator",
+            *(
+                f"logs --namespace {namespace} --prefix --tail 15"
+                " --selector app.kubernetes.io/component=operator"
+                for namespace in ("finalizers-system", *OPERATORS)
+            ),
         ):
             done = cluster.kubectl(*command.split(), check=False)
             report.sections.append((f"kubectl {command}", (done.stdout + done.stderr)[-8000:]))

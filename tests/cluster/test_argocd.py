@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from finalizer_tools.testing import eventually
-from support.deployed import KINDS, NAMESPACE, OPERATORS, ROOT, SLOW, connected, run
+from support.deployed import KINDS, OPERATORS, ROOT, SLOW, connected, credentials, records, run
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -105,7 +105,7 @@ def test_the_waves_create_operators_then_backends_then_workloads(cluster, fork, 
         return found["lastTransitionTime"]
 
     for name in OPERATORS:
-        operator = cluster.get("Deployment", name, NAMESPACE)
+        operator = cluster.get("Deployment", name, name)
         assert ready_since(operator, "Available") <= created(fork.app("backends"))
     for kind in BACKENDS:
         assert ready_since(cluster.get(kind, "default"), "Ready") <= created(fork.app("workloads"))
@@ -114,10 +114,7 @@ def test_the_waves_create_operators_then_backends_then_workloads(cluster, fork, 
 
 
 def test_no_difference_lasts_and_a_new_sync_keeps_the_credentials(cluster, fork):
-    def credentials():
-        return [each["data"] for each in cluster.list("Secret", NAMESPACE)]
-
-    before = credentials()
+    before = credentials(cluster)
     fork.commit()
     with ThreadPoolExecutor() as pool:
         for app in pool.map(lambda name: fork.refresh(name, "hard"), APPLICATIONS):
@@ -131,7 +128,33 @@ def test_no_difference_lasts_and_a_new_sync_keeps_the_credentials(cluster, fork)
         app, lambda now: now["status"]["operationState"]["syncResult"]["revision"] == fork.revision
     )
     fork.wait_settled("backends")
-    assert credentials() == before
+    assert credentials(cluster) == before
+
+
+def test_a_prune_that_is_reverted_within_the_window_keeps_the_data(cluster, fork, backends):
+    def sync(path, old, new):
+        fork.edit(f"workloads/shop/{path}", old, new)
+        fork.commit()
+        fork.refresh("workloads")
+
+    database = cluster.get("Database", "shop", "shop")
+    sync("database.yaml", "spec:", "spec:\n  recoveryWindow: 1h")
+    cluster.wait(database, lambda now: now["spec"]["recoveryWindow"], SLOW)
+    fork.wait_settled("workloads")
+    backends.sql("CREATE TABLE orders AS SELECT 42", dbname="shop")
+
+    sync("kustomization.yaml", "database.yaml, web", "web")
+    cluster.wait_gone(database, SLOW)
+    sync("kustomization.yaml", "web", "database.yaml, web")
+    cluster.wait_reason(database, "Conflict", SLOW)
+    eventually(lambda: [each.get("held") for each in records(cluster)] == ["Wanted"])
+    eventually(lambda: state(fork.app("workloads"))[1] == "Degraded", SLOW)
+
+    sync("database.yaml", "recoveryWindow: 1h", "adopt: true")
+    cluster.wait_ready(database, SLOW)
+    assert backends.sql("SELECT * FROM orders", dbname="shop") == [(42,)]
+    fork.wait_settled("workloads")
+    eventually(lambda: records(cluster) == [])
 
 
 def test_removing_a_workload_from_git_cleans_its_backends(cluster, fork, backends):
@@ -160,7 +183,7 @@ def test_a_prune_takes_no_crd_no_operator_namespace_and_no_production_database(
     fork.wait_settled("workloads")
 
     fork.edit("workloads/shop/kustomization.yaml", "database.yaml, ")
-    fork.edit("apps/base/kustomization.yaml", "  - namespace.yaml  # wave 0\n")
+    fork.edit("apps/base/kustomization.yaml", "  - ../../../charts/namespaces  # wave 0\n")
     (fork.folder / "charts/database-operator/generated/crds.yaml").write_text("items: []\n")
     fork.commit()
 
@@ -178,7 +201,7 @@ def test_a_prune_takes_no_crd_no_operator_namespace_and_no_production_database(
     cluster.wait(workloads, lambda now: "confirm" in now["status"]["operationState"]["message"])
     for obj in (
         cluster.read(database),
-        cluster.get("Namespace", NAMESPACE),
+        *(cluster.get("Namespace", name) for name in OPERATORS),
         cluster.get("CustomResourceDefinition", "databases.database.example.com"),
     ):
         assert "deletionTimestamp" not in obj["metadata"]
@@ -217,8 +240,8 @@ def test_deleting_the_root_leaks_nothing_and_leaves_nothing_stuck(cluster, fork,
     cluster.wait_gone(root, SLOW)
     for kind in ("Application", *KINDS, *BACKENDS):
         assert cluster.list(kind) == []
-    for kind in ("Deployment", "Secret"):
-        assert cluster.list(kind, NAMESPACE) == []
-    assert cluster.leftovers() == []
+    for name in OPERATORS:
+        assert cluster.list("Deployment", name) == cluster.list("Secret", name) == []
+        assert cluster.get("Namespace", name)["status"]["phase"] == "Active"
+    assert records(cluster) == []
     assert not any(cluster.get("Namespace", name) for name in ("shop", "storefront", "blog"))
-    assert cluster.get("Namespace", NAMESPACE)["status"]["phase"] == "Active"

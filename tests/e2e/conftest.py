@@ -1,16 +1,47 @@
 """These tests run in a sandbox or, with `--context NAME`, on what `make deploy` installed."""
 
-import pytest
+import os
+from functools import partial
+from pathlib import Path
 
+import boto3
+import psycopg
+import pytest
+from botocore.config import Config
+
+from finalizer_tools.sandbox.dns_client import Zone
+from support.forwarding import operators_namespaces
 from support.installation import Installation
 from support.kinds import KINDS
+from support.tenants import ClusterWithTenants
 from support.user import ClusterUser
 
 OPERATORS = ("backup-operator", "database-operator", "wormhole-operator")
+VARIABLES = (
+    *("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    *("PGHOST", "PGPORT", "PGUSER", "PGPASSWORD"),
+    *("DNS_PORT", "DNS_ZONE", "DNS_TSIG"),
+)
 
 
 def pytest_addoption(parser):
     parser.addoption("--context", help="run tests/e2e on this kubeconfig context, not a sandbox")
+
+
+def deployed(context):
+    """The backends are found by the variables that `finalizers sandbox env` would print."""
+    env = os.environ
+    if missing := [name for name in VARIABLES if not env.get(name)]:
+        needs = f"--context needs {', '.join(missing)}; `make e2e-cluster` sets them"
+        pytest.exit(needs, returncode=4)
+    _, key, secret = env["DNS_TSIG"].split(":")
+    return Installation(
+        ClusterWithTenants(env.get("KUBECONFIG") or Path.home() / ".kube/config", context),
+        boto3.Session().client("s3", config=Config(s3={"addressing_style": "path"})),
+        partial(psycopg.connect, autocommit=True, connect_timeout=30),
+        Zone(env["DNS_ZONE"], int(env["DNS_PORT"]), key, secret),
+        operators_namespaces(context),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +49,7 @@ def installation(request):
     if (context := request.config.getoption("context")) is not None:
         if not context:
             pytest.exit("--context is empty: name a context", returncode=4)
-        try:
-            return Installation.deployed(context)
-        except LookupError as error:
-            pytest.exit(str(error), returncode=4)
+        return deployed(context)
     sandbox = request.getfixturevalue("sandbox")
     sandbox.ensure(*OPERATORS)
     return Installation.of(sandbox)

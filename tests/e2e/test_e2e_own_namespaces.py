@@ -1,7 +1,7 @@
 """Each operator in a namespace of its own, as docs/deploy.md describes."""
 
-import dataclasses
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -31,12 +31,10 @@ def separate(request, tmp_path_factory):
 
 
 def test_the_operators_and_the_commands_work_with_no_namespace_flag(separate):
-    cluster, installation = separate.cluster, Installation.of(separate)
+    cluster = separate.cluster
+    installation = replace(Installation.of(separate), namespaces={name: name for name in EXAMPLES})
     user, finalizers = ClusterUser(cluster), installation.finalizers
-    kinds = []
-    for kind in KINDS:
-        own = Cluster(separate.kubeconfig, namespace=f"{kind.kind.lower()}-operator")
-        kinds.append(kind(dataclasses.replace(installation, cluster=own)))
+    kinds = [kind(installation) for kind in KINDS]
     retained, released = user.all_ready(kinds, deletionPolicy="Retain"), user.all_ready(kinds)
     user.delete(*retained.values())
 
@@ -63,28 +61,3 @@ def test_the_operators_and_the_commands_work_with_no_namespace_flag(separate):
         finalizers("leftovers", "reap", obj["metadata"]["uid"], "--yes")
     eventually(lambda: not any(map(cluster.leftovers, EXAMPLES)))
     assert not any(kind.found(obj) for kind, obj in everything)
-
-
-def test_each_can_do_in_the_others_namespaces_only_what_the_manual_lists(separate):
-    def rights(operator, namespace):
-        client = Cluster(separate.component(operator).kubeconfig)
-        review = {"spec": {"namespace": namespace}}
-        path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews"
-        return {
-            f"{verb} {resource}"
-            for rule in client.request("POST", path, review)["status"]["resourceRules"]
-            for resource in {"secrets", "configmaps", "leases", "*"} & set(rule["resources"])
-            for verb in rule["verbs"]
-        }
-
-    manual = {
-        "backup-operator": {"list configmaps"},
-        "database-operator": {"get secrets", "create secrets", "update secrets"},
-        "wormhole-operator": {
-            f"{verb} configmaps" for verb in ("get", "create", "update", "delete")
-        },
-    }
-    for operator, expected in manual.items():
-        assert rights(operator, operator) > {"list secrets", "delete configmaps"}
-        for other in manual.keys() - {operator}:
-            assert rights(operator, other) == expected

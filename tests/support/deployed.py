@@ -1,7 +1,9 @@
 """What the tests see of a deployment: its commands, and the demo backends themselves."""
 
+import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import boto3
@@ -9,8 +11,10 @@ import psycopg
 
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.dns_client import Zone
+from finalizers.leftovers.record import KEY, LABEL
 from support import ROOT
-from support.forwarding import NAMESPACE, demo_backends
+from support.charts import program
+from support.forwarding import demo_backends
 
 KINDS = ("Backup", "Database", "Wormhole")
 OPERATORS = tuple(f"{kind.lower()}-operator" for kind in KINDS)
@@ -30,6 +34,38 @@ def run(*command, check=True, cwd=ROOT):
     )
     assert not (check and done.returncode), f"{command} failed:\n{done.stdout}"
     return done
+
+
+def make(cluster, target, check=True):
+    # With INSTALLED empty, make leaves alone the environment that these tests are running in.
+    return run("make", target, f"CONTEXT={cluster.context}", "INSTALLED=", check=check)
+
+
+def helm(cluster, namespace, *args, version=4, check=True):
+    flags = ["--kube-context", cluster.context, "--namespace", namespace]
+    return run(program(f"helm{version}"), *flags, *args, check=check)
+
+
+def side_by_side(function, items):
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(function, items))
+
+
+def records(cluster):
+    """The leftover records, in whichever namespace."""
+    return [json.loads(each["data"][KEY]) for each in cluster.list("ConfigMap", labels=LABEL)]
+
+
+def credentials(cluster):
+    """The data of the demo backends' Secrets."""
+    found = cluster.list("Secret", labels="!owner")
+    return [each["data"] for each in found if each["metadata"]["name"].startswith("demo-")]
+
+
+def forget_the_operators(cluster, *namespaces):
+    """Remove what an uninstall keeps, so that the next test starts from a new cluster."""
+    cluster.kubectl("delete", "crd", "--selector=app.kubernetes.io/managed-by=Helm")
+    cluster.kubectl("delete", "namespace", "--ignore-not-found", *namespaces)
 
 
 def managed(kind, namespace, name, **more):
@@ -63,7 +99,7 @@ class Backends:
         """All that the operators can have made, as (where, name)."""
         keys = self._s3.list_objects_v2(Bucket="backups").get("Contents", [])
         uploads = self._s3.list_multipart_uploads(Bucket="backups").get("Uploads", [])
-        leases = self._cluster.list("Lease", NAMESPACE, "wormhole.example.com/name")
+        leases = self._cluster.list("Lease", labels="wormhole.example.com/name")
         exits = self._cluster.list("Service", labels="wormhole.example.com/name")
         return {
             *(("s3", each["Key"]) for each in keys + uploads),
@@ -89,3 +125,16 @@ def _label(obj):
 def connected(cluster):
     with demo_backends(cluster.context) as variables, environment.isolated(variables):
         yield Backends(cluster, variables)
+
+
+@contextmanager
+def blocked_deletion(cluster, backends, namespace, **spec):
+    """A deleted Database whose cleanup cannot finish until the block ends."""
+    database = cluster.wait_ready(cluster.create(managed("Database", namespace, "held", **spec)))
+    ((role,),) = backends.sql("SELECT datdba::regrole::text FROM pg_database WHERE datname='held'")
+    backends.sql(f"CREATE SCHEMA elsewhere AUTHORIZATION {role}")
+    try:
+        cluster.delete(database)
+        yield database
+    finally:
+        backends.sql("DROP SCHEMA elsewhere")

@@ -21,20 +21,32 @@ from kubernetes.stream import portforward
 
 from finalizer_tools.sandbox import environment, programs
 
-NAMESPACE = "finalizers-system"
 HOST = "127.0.0.1"
+SERVERS = {
+    "backup-operator": ("demo-s3", 9000),
+    "database-operator": ("demo-postgres", 5432),
+    "wormhole-operator": ("demo-dns", 5353),
+}
+"""Each demo server and its port, by the operator in whose namespace it is."""
 
 
 def _api(context):
     return client.CoreV1Api(config.new_client_from_config(context=context, persist_config=False))
 
 
+def operators_namespaces(context):
+    """The namespace of each operator's Deployment, by its name."""
+    apps = client.AppsV1Api(_api(context).api_client)
+    found = [each.metadata for each in apps.list_deployment_for_all_namespaces().items]
+    return {each.name: each.namespace for each in found if each.name in SERVERS}
+
+
 @contextmanager
-def _forwarded(context, name, port):
+def _forwarded(context, namespace, name, port):
     """Yields a local port that leads to a port of the demo server's Pod."""
     api = _api(context)
     pods = api.list_namespaced_pod(
-        NAMESPACE,
+        namespace,
         label_selector=f"app.kubernetes.io/name={name}",
         field_selector="status.phase=Running",
     ).items
@@ -46,7 +58,7 @@ def _forwarded(context, name, port):
             # `portforward` patches the client that it is given, so threads cannot share one.
             own = client.CoreV1Api(client.ApiClient(api.api_client.configuration))
             connect = own.connect_get_namespaced_pod_portforward
-            forward = portforward(connect, pods[0].metadata.name, NAMESPACE, ports=str(port))
+            forward = portforward(connect, pods[0].metadata.name, namespace, ports=str(port))
             self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             with closing(forward), suppress(ConnectionError):
                 _copy(self.request, forward.socket(port))
@@ -73,21 +85,25 @@ def demo_backends(context):
     """Yields the variables by which programs find the backends and log in to them."""
     api = _api(context)
 
-    def secret(name):
-        data = api.read_namespaced_secret(name, NAMESPACE).data
+    namespaces = operators_namespaces(context)
+    if missing := SERVERS.keys() - namespaces.keys():
+        raise client.ApiException(reason=f"{min(missing)} is not installed")
+
+    def secret(name, operator):
+        data = api.read_namespaced_secret(name, namespaces[operator]).data
         return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
     pool = client.CustomObjectsApi(api.api_client).get_cluster_custom_object(
         "wormhole.example.com", "v1alpha1", "wormholepools", "default"
     )
-    superuser = secret("demo-postgres-superuser")
+    superuser = secret("demo-postgres-superuser", "database-operator")
     with ExitStack() as stack:
         s3, postgres, dns = (
-            stack.enter_context(_forwarded(context, name, port))
-            for name, port in [("demo-s3", 9000), ("demo-postgres", 5432), ("demo-dns", 5353)]
+            stack.enter_context(_forwarded(context, namespaces[operator], *server))
+            for operator, server in SERVERS.items()
         )
         yield {
-            **secret("demo-s3"),
+            **secret("demo-s3", "backup-operator"),
             "AWS_ENDPOINT_URL": f"http://{HOST}:{s3}",
             "AWS_DEFAULT_REGION": "us-east-1",
             "PGHOST": HOST,
@@ -99,7 +115,9 @@ def demo_backends(context):
             "DNS_SERVER": HOST,
             "DNS_PORT": str(dns),
             "DNS_ZONE": pool["spec"]["zone"],
-            "DNS_TSIG": "{algorithm}:{name}:{secret}".format_map(secret("demo-dns")),
+            "DNS_TSIG": "{algorithm}:{name}:{secret}".format_map(
+                secret("demo-dns", "wormhole-operator")
+            ),
         }
 
 

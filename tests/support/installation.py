@@ -1,24 +1,16 @@
 """Where the tests run: a cluster with the three operators, and an administrator's way into each
 of their backends."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psycopg
 
 from finalizer_tools.testing import Cluster
-
-VARIABLES = (
-    *("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
-    *("PGHOST", "PGPORT", "PGUSER", "PGPASSWORD"),
-    *("DNS_PORT", "DNS_ZONE", "DNS_TSIG"),
-)
 
 
 @dataclass
@@ -28,33 +20,19 @@ class Installation:
     connect: Callable[..., psycopg.Connection]
     """Opens a connection to PostgreSQL: the superuser's, unless the options say otherwise."""
     dns: Any
+    namespaces: dict[str, str] = field(default_factory=dict)
+    """Each operator's, by its name, unless that is `cluster.namespace`."""
 
     @classmethod
     def of(cls, sandbox):
         s3, dns = (sandbox.component(name).client() for name in ("s3", "dns"))
         return cls(sandbox.cluster, s3, sandbox.connect, dns)
 
-    @classmethod
-    def deployed(cls, context):
-        """The backends are found by the variables that `finalizers sandbox env` would print."""
-        # Imported here, because a copy of Database takes this file along and lacks these.
-        import boto3
-        from botocore.config import Config
-
-        from finalizer_tools.sandbox.dns_client import Zone
-
-        env = os.environ
-        if missing := [name for name in VARIABLES if not env.get(name)]:
-            raise LookupError(f"--context needs {', '.join(missing)}; `make e2e-cluster` sets them")
-        kubeconfig = env.get("KUBECONFIG") or Path.home() / ".kube/config"
-        s3 = boto3.Session().client("s3", config=Config(s3={"addressing_style": "path"}))
-        _, key, secret = env["DNS_TSIG"].split(":")
-        return cls(
-            Cluster(kubeconfig, context),
-            s3,
-            partial(psycopg.connect, autocommit=True, connect_timeout=30),
-            Zone(env["DNS_ZONE"], int(env["DNS_PORT"]), key, secret),
-        )
+    def home_of(self, operator):
+        """A client whose `namespace` is that operator's."""
+        if operator not in self.namespaces:
+            return self.cluster
+        return Cluster(self.cluster.kubeconfig, self.cluster.context, self.namespaces[operator])
 
     def finalizers(self, *arguments):
         """Run the `finalizers` command on this cluster, and return what it prints."""

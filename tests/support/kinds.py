@@ -29,8 +29,8 @@ class Kind:
     """Whether objects in two namespaces can ask for the same resource."""
 
     def __init__(self, installation):
-        self.installation, self.cluster = installation, installation.cluster
         self.operator = f"{self.kind.lower()}-operator"
+        self.installation, self.cluster = installation, installation.home_of(self.operator)
         self.group = f"{self.kind.lower()}.example.com"
 
     def __repr__(self):

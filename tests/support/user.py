@@ -4,6 +4,7 @@ import base64
 import secrets
 
 from finalizer_tools.testing import eventually
+from finalizers.leftovers.record import LABEL
 from support.kinds import CONSENT
 
 FOREIGN = "other.example.com/hold"
@@ -26,14 +27,16 @@ def abandon(cluster, obj):
 
 
 def drop_record(cluster, obj):
-    meta = {"name": f"leftover-{obj['metadata']['uid']}", "namespace": cluster.namespace}
-    cluster.delete({"apiVersion": "v1", "kind": "ConfigMap", "metadata": meta})
+    for configmap in cluster.list("ConfigMap", labels=LABEL):
+        if configmap["metadata"]["name"] == f"leftover-{obj['metadata']['uid']}":
+            cluster.delete(configmap)
 
 
 class ClusterUser:
     def __init__(self, cluster):
         self.cluster = cluster
         self._namespaces, self._objects, self._backends = [], [], []
+        self._homes = {}  # The namespace of each backend kind's Secrets.
         self.namespace = self.new_namespace()
         self.guest = self.new_namespace(annotations={CONSENT: "*"})
 
@@ -80,17 +83,21 @@ class ClusterUser:
     def add_backend(self, kind, **changes):
         """A second backend object for the same server, with a Secret of its own."""
         spec = kind.default | changes
-        data = self.cluster.get("Secret", spec.pop("secretName"), self.cluster.namespace)["data"]
+        home = self._homes[kind.backend_kind] = kind.cluster.namespace
+        data = self.cluster.get("Secret", spec.pop("secretName"), home)["data"]
         secret = {key: base64.b64decode(value).decode() for key, value in data.items()}
-        self._backends.append(self.cluster.add_backend(kind.backend_kind, spec, secret))
+        self._backends.append(kind.cluster.add_backend(kind.backend_kind, spec, secret))
         return self.cluster.wait_ready(self._backends[-1])
 
     def secret(self, backend):
-        return self.cluster.get("Secret", backend["spec"]["secretName"], self.cluster.namespace)
+        return self.cluster.get(
+            "Secret", backend["spec"]["secretName"], self._homes[backend["kind"]]
+        )
 
     def records(self):
         """The leftover records of our objects."""
-        found = self.cluster.leftovers()
+        homes = {self.cluster.namespace, *(kind.cluster.namespace for kind, _ in self._objects)}
+        found = [each for home in homes for each in self.cluster.leftovers(home)]
         return [each for each in found if each["owner"]["namespace"] in self._namespaces]
 
     def record(self, obj):
@@ -100,7 +107,9 @@ class ClusterUser:
     def leave(self):
         """Start to undo everything. `left` waits for that, so that tests share the wait."""
         for _, obj in self._objects:
-            if FOREIGN in (names := finalizers(self.cluster.read(obj) or {"metadata": {}})):
+            if not (current := self.cluster.read(obj)):
+                continue
+            if FOREIGN in (names := finalizers(current)):
                 others = [name for name in names if name != FOREIGN]
                 self.cluster.patch(obj, {"metadata": {"finalizers": others}})
             self.cluster.delete(obj)

@@ -4,7 +4,9 @@ kind: Backup
 group: backup.example.com
 plural: backups
 finalizer: backup.example.com/cleanup
+mark: backup.example.com/owner
 backend: BackupLocation
+writes: []
 rules:
   ClusterRole:
   - apiGroups: [backup.example.com]

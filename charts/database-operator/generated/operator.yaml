@@ -4,7 +4,9 @@ kind: Database
 group: database.example.com
 plural: databases
 finalizer: database.example.com/cleanup
+mark: database.example.com/owner
 backend: DatabaseServer
+writes: [secrets]
 rules:
   ClusterRole:
   - apiGroups: [database.example.com]

@@ -4,7 +4,7 @@ apiVersion: backup.example.com/v1alpha1
 kind: BackupLocation
 metadata: {{ $metadata }}
 spec:
-  endpoint: http://demo-s3.{{ .Release.Namespace }}.svc:9000
+  endpoint: http://demo-s3.{{ .Values.namespaces.s3 }}.svc:9000
   region: us-east-1
   bucket: {{ quote .Values.bucket }}
   prefix: demo
@@ -14,7 +14,7 @@ apiVersion: database.example.com/v1alpha1
 kind: DatabaseServer
 metadata: {{ $metadata }}
 spec:
-  host: demo-postgres.{{ .Release.Namespace }}.svc
+  host: demo-postgres.{{ .Values.namespaces.postgres }}.svc
   port: 5432
   sslMode: disable
   secretName: demo-postgres
@@ -25,7 +25,7 @@ metadata: {{ $metadata }}
 spec:
   ranges: {{ toJson .Values.ranges }}
   zone: {{ quote .Values.zone }}
-  server: demo-dns.{{ .Release.Namespace }}.svc
+  server: demo-dns.{{ .Values.namespaces.dns }}.svc
   port: 5353
   ttl: 2
   secretName: demo-dns

@@ -5,13 +5,14 @@
   "demo-postgres-superuser" (dict "username" "postgres" "password" (randAlphaNum 32))
   "demo-dns" (dict "name" "wormhole" "algorithm" "hmac-sha256" "secret" (randBytes 32)) }}
 {{- range $name, $generated := $secrets }}
-{{- $existing := (lookup "v1" "Secret" $.Release.Namespace $name).data | default dict }}
+{{- $namespace := get $.Values.namespaces (index (splitList "-" $name) 1) }}
+{{- $existing := (lookup "v1" "Secret" $namespace $name).data | default dict }}
 ---
 apiVersion: v1
 kind: Secret
 metadata:
   name: {{ $name }}
-  namespace: {{ $.Release.Namespace | quote }}
+  namespace: {{ quote $namespace }}
 data:
   {{- range $key, $value := $generated }}
   {{ $key }}: {{ get $existing $key | default (b64enc $value) | quote }}

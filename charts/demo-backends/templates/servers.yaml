@@ -1,12 +1,13 @@
 {{- range $server, $port := dict "s3" 9000 "postgres" 5432 "dns" 5353 }}
 {{- $name := print "demo-" $server }}
+{{- $namespace := get $.Values.namespaces $server }}
 {{- $labels := dict "app.kubernetes.io/name" $name "app.kubernetes.io/part-of" "demo-backends" | toJson }}
 {{- $secrets := dict "credentials" $name }}
 {{- if eq $server "postgres" }}{{ $_ := set $secrets "superuser" "demo-postgres-superuser" }}{{ end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, labels: {{ $labels }}}
+metadata: {name: {{ $name }}, namespace: {{ quote $namespace }}, labels: {{ $labels }}}
 spec:
   strategy: {type: Recreate}
   selector: {matchLabels: {{ $labels }}}
@@ -48,7 +49,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: {{ $name }}, namespace: {{ quote $.Release.Namespace }}, labels: {{ $labels }}}
+metadata: {name: {{ $name }}, namespace: {{ quote $namespace }}, labels: {{ $labels }}}
 spec:
   selector: {{ $labels }}
   ports:

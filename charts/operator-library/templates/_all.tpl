@@ -6,7 +6,7 @@ generated/crds.yaml, and generated/operator.yaml with the operator's names and R
 {{- $context := dict "Values" .Values "Release" .Release "Chart" .Chart "Files" .Files "Capabilities" .Capabilities }}
 {{- $_ := set $context "Operator" (.Files.Get "generated/operator.yaml" | fromYaml) }}
 {{- $_ := set $context "Kinds" (prepend ($context.Operator.more | default list) $context.Operator) }}
-{{- range list "crds" "rbac" "tenantRoles" "deployment" "service" "networkPolicy" "disruptionBudget" "uninstallCheck" "test" "admissionPolicy" "serviceMonitor" "alerts" "dashboard" }}
+{{- range list "crds" "rbac" "writePolicy" "tenantRoles" "deployment" "service" "networkPolicy" "disruptionBudget" "uninstallCheck" "test" "admissionPolicy" "serviceMonitor" "alerts" "dashboard" }}
 {{- with include (print "operator." .) $context | trim | trimPrefix "---\n" }}
 ---
 {{ . }}

@@ -10,40 +10,84 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 {{- end }}
-{{- range $kind, $rules := ternary .Operator.rules dict .Values.rbac.create }}
-{{- $metadata := dict "name" $.Operator.name "labels" (include "operator.labels" $ | fromYaml) }}
-{{- if eq $kind "Role" }}
-{{- $_ := set $metadata "namespace" $.Release.Namespace }}
+{{- if .Values.rbac.create }}
+{{- $name := .Operator.name }}
+{{- $confined := not (has "*" .Values.rbac.secretNamespaces) }}
+{{- $everywhere := list }}
+{{- $onSecrets := list }}
+{{- range include "operator.rules" (list . "ClusterRole") | fromYamlArray }}
+{{- if and $confined (has "" .apiGroups) (has "secrets" .resources) }}
+{{- $onSecrets = append $onSecrets . }}
+{{- if has "watch" .verbs }}{{ fail "rbac.secretNamespaces cannot confine an operator that watches every Secret" }}{{ end }}
+{{- else }}
+{{- $everywhere = append $everywhere . }}
 {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}
-metadata: {{- toYaml $metadata | nindent 2 }}
-rules:
-  {{- range $rules }}
-  {{- include "operator.rule" (list . $.Values.settings) | trim | nindent 2 }}
-  {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $kind }}Binding
-metadata: {{- toYaml $metadata | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $.Operator.name }}}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "operator.serviceAccountName" $ }}
-    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
+{{- include "operator.role" (list . "ClusterRole" $name $everywhere) }}
+{{- include "operator.binding" (list . "ClusterRole" $name "") }}
+{{- include "operator.role" (list . "Role" $name (include "operator.rules" (list . "Role") | fromYamlArray)) }}
+{{- include "operator.binding" (list . "Role" $name .Release.Namespace) }}
+{{- if $onSecrets }}
+{{- include "operator.role" (list . "ClusterRole" (print $name "-secrets") $onSecrets) }}
+{{- /* The operator checks at start-up that it has these rights in its own namespace. */}}
+{{- range append .Values.rbac.secretNamespaces .Release.Namespace | uniq }}
+{{- include "operator.binding" (list $ "ClusterRole" (print $name "-secrets") .) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 
-{{/* A rule with `forEach` stands for one rule per `plural[.group]` in the setting that it names. */}}
-{{- define "operator.rule" -}}
-{{- $rule := first . }}
-{{- if $rule.forEach }}
-{{- range get (last .) $rule.forEach }}
+{{/* Takes the context, Role or ClusterRole, a name and the rules. */}}
+{{- define "operator.role" -}}
+{{- $context := index . 0 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 1 }}
+metadata:
+  name: {{ index . 2 }}
+  {{- if eq (index . 1) "Role" }}
+  namespace: {{ $context.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "operator.labels" $context | nindent 4 }}
+rules:
+  {{- range index . 3 }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the context, the role's kind and name, and the namespace in which it holds, or "" for all. */}}
+{{- define "operator.binding" -}}
+{{- $context := index . 0 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 3 | empty | ternary "ClusterRoleBinding" "RoleBinding" }}
+metadata:
+  name: {{ index . 2 }}
+  {{- with index . 3 }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "operator.labels" $context | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ index . 2 }}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "operator.serviceAccountName" $context }}
+    namespace: {{ $context.Release.Namespace | quote }}
+{{- end }}
+
+{{/*
+Takes the context, and Role or ClusterRole.
+A rule with `forEach` stands for one rule per `plural[.group]` in the setting that it names.
+*/}}
+{{- define "operator.rules" -}}
+{{- $context := first . }}
+{{- range $rule := get $context.Operator.rules (last .) }}
+{{- if .forEach }}
+{{- range get $context.Values.settings .forEach }}
 {{- $parts := splitList "." . }}
 - {{ dict "apiGroups" (rest $parts | join "." | list) "resources" (first $parts | list) "verbs" $rule.verbs | toJson }}
 {{- end }}
-{{- else -}}
-- {{ toJson $rule }}
+{{- else }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 {{- end }}

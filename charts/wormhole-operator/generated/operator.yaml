@@ -4,7 +4,9 @@ kind: Wormhole
 group: wormhole.example.com
 plural: wormholes
 finalizer: wormhole.example.com/collapse
+mark: wormhole.example.com/owner
 backend: WormholePool
+writes: [configmaps, services]
 rules:
   ClusterRole:
   - apiGroups: [wormhole.example.com]

@@ -10,4 +10,4 @@ spec:
   source:
     path: set by the overlay
   destination:
-    namespace: finalizers-system
+    namespace: database-operator  # Argo CD wants one, though each object names its own.

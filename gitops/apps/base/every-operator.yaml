@@ -8,8 +8,6 @@ metadata:
     # also hold up the root's deletion.
     argocd.argoproj.io/sync-options: Prune=false
 spec:
-  destination:
-    namespace: finalizers-system
   source:
     helm:
       valuesObject:

@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-  - namespace.yaml  # wave 0
+  - ../../../charts/namespaces  # wave 0
   - operators.yaml  # wave 1
   - backends.yaml  # wave 2
   - workloads.yaml  # wave 3
@@ -10,3 +10,9 @@ components: [../../application]
 patches:
   - target: {labelSelector: app.kubernetes.io/component=operator}
     path: every-operator.yaml
+  # They hold the backends' credentials and the only records of what was left outside.
+  - target: {kind: Namespace}
+    patch: |
+      - op: add
+        path: /metadata/annotations
+        value: {argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}

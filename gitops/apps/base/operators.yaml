@@ -6,6 +6,7 @@ metadata:
   labels: {app.kubernetes.io/component: operator}
 spec:
   source: {path: charts/backup-operator}
+  destination: {namespace: backup-operator}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
@@ -15,6 +16,7 @@ metadata:
   labels: {app.kubernetes.io/component: operator}
 spec:
   source: {path: charts/database-operator}
+  destination: {namespace: database-operator}
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Application
@@ -24,3 +26,4 @@ metadata:
   labels: {app.kubernetes.io/component: operator}
 spec:
   source: {path: charts/wormhole-operator}
+  destination: {namespace: wormhole-operator}

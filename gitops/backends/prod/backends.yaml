@@ -1,5 +1,5 @@
 # Put your servers here before the first sync: the fields that locate them cannot be changed later.
-# Their Secrets go in finalizers-system, and not in git. Each operator's README lists the keys.
+# Each Secret goes in its operator's namespace, and not in git. That operator's README lists the keys.
 # With recoveryWindow, any deletion on these backends can be undone for a day: see docs/runbook.md.
 apiVersion: backup.example.com/v1alpha1
 kind: BackupLocation

@@ -9,7 +9,9 @@ spec:
   sourceRepos: [set in gitops/repository]
   destinations:
     - {server: https://kubernetes.default.svc, namespace: argocd}
-    - {server: https://kubernetes.default.svc, namespace: finalizers-system}
+    - {server: https://kubernetes.default.svc, namespace: backup-operator}
+    - {server: https://kubernetes.default.svc, namespace: database-operator}
+    - {server: https://kubernetes.default.svc, namespace: wormhole-operator}
     - {server: https://kubernetes.default.svc, namespace: shop}
     - {server: https://kubernetes.default.svc, namespace: storefront}
     - {server: https://kubernetes.default.svc, namespace: blog}
@@ -20,6 +22,8 @@ spec:
     - {group: rbac.authorization.k8s.io, kind: ClusterRoleBinding}
     - {group: admissionregistration.k8s.io, kind: MutatingAdmissionPolicy}
     - {group: admissionregistration.k8s.io, kind: MutatingAdmissionPolicyBinding}
+    - {group: admissionregistration.k8s.io, kind: ValidatingAdmissionPolicy}
+    - {group: admissionregistration.k8s.io, kind: ValidatingAdmissionPolicyBinding}
     - {group: backup.example.com, kind: BackupLocation}
     - {group: database.example.com, kind: DatabaseServer}
     - {group: wormhole.example.com, kind: WormholePool}

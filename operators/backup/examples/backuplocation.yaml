@@ -1,6 +1,6 @@
 # The keys go in the operator's namespace:
 #
-#   kubectl -n finalizers-system create secret generic offsite-s3 \
+#   kubectl -n backup-operator create secret generic offsite-s3 \
 #     --from-literal=AWS_ACCESS_KEY_ID="$AWS_ACCESS_KEY_ID" \
 #     --from-literal=AWS_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY"
 apiVersion: backup.example.com/v1alpha1

@@ -1,7 +1,7 @@
 # On the server, as a superuser:
 #   createuser --createdb --createrole --pwprompt tenant_admin
 # In the cluster, with that password in a file:
-#   kubectl -n finalizers-system create secret generic postgres-admin \
+#   kubectl -n database-operator create secret generic postgres-admin \
 #     --from-literal=username=tenant_admin --from-file=password=./password.txt
 apiVersion: database.example.com/v1alpha1
 kind: DatabaseServer

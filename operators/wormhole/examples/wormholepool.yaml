@@ -1,6 +1,6 @@
 # Make a key with `tsig-keygen wormhole`, let it update the zone, and store it:
 #
-#   kubectl create secret generic example-tsig --namespace finalizers-system \
+#   kubectl create secret generic example-tsig --namespace wormhole-operator \
 #     --from-literal=name=wormhole --from-literal=algorithm=hmac-sha256 --from-file=secret=./secret
 apiVersion: wormhole.example.com/v1alpha1
 kind: WormholePool

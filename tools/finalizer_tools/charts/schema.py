@@ -9,6 +9,10 @@ _OBJECTS: Body = {"type": "array", "items": _OBJECT}
 _STRINGS: Body = {"type": "object", "additionalProperties": _TEXT}
 _COUNT: Body = {"type": "integer", "minimum": 0}
 _DURATION: Body = {"type": "string", "pattern": "^([0-9]{1,6}(ms|s|m|h)){0,4}$"}
+_NAMESPACE_OR_ALL: Body = {
+    "type": "string",
+    "pattern": r"^(\*|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)$",
+}
 
 
 def _only(**properties: Body) -> Body:
@@ -61,7 +65,13 @@ def values_schema(own_settings: dict[str, Body]) -> Body:
         ),
         dashboard=_only(enabled=_BOOLEAN, labels=_STRINGS),
         serviceAccount=_only(create=_BOOLEAN, name=_TEXT, annotations=_STRINGS),
-        rbac=_only(create=_BOOLEAN, aggregate=_BOOLEAN),
+        rbac=_only(
+            create=_BOOLEAN,
+            aggregate=_BOOLEAN,
+            restrictWrites=_BOOLEAN,
+            secretNamespaces={"type": "array", "items": _NAMESPACE_OR_ALL},
+        )
+        | {"required": ["restrictWrites", "secretNamespaces"]},
         networkPolicy=_only(enabled=_BOOLEAN, ingress=_OBJECTS, egress=_OBJECTS),
         commonLabels=_STRINGS,
         topologySpreadConstraints=_OBJECTS,

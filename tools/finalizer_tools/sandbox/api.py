@@ -29,7 +29,7 @@ class ClusterError(Exception):
 
 
 class Api:
-    def __init__(self, kubeconfig: Path, context: str | None) -> None:
+    def __init__(self, kubeconfig: Path, context: str | None, as_user: str | None = None) -> None:
         from kubernetes.client import Configuration
         from kubernetes.config import load_kube_config_from_dict
 
@@ -38,6 +38,7 @@ class Api:
         require_supported(chosen)
         config: Any = Configuration()
         self._config = config
+        self._as_user = {"Impersonate-User": as_user} if as_user else {}
         load_kube_config_from_dict(chosen.alone(chosen.user), chosen.name, config)  # type: ignore[no-untyped-call]
         self._http = urllib3.PoolManager(
             maxsize=32,
@@ -108,7 +109,9 @@ class Api:
         login = {auth["key"]: auth["value"] for auth in self._config.auth_settings().values()}
         content = None if body is None else json.dumps(body)
         url = self._config.host + path
-        return self._http.request(method, url, body=content, headers=headers | login)
+        return self._http.request(
+            method, url, body=content, headers=headers | login | self._as_user
+        )
 
 
 def _content(reply: urllib3.BaseHTTPResponse) -> dict[str, Any]:

@@ -28,13 +28,18 @@ class Cluster:
     """The cluster of one kubeconfig. A kind is written "Lease" or "Lease.coordination.k8s.io"."""
 
     def __init__(
-        self, kubeconfig: Path | str, context: str | None = None, namespace: str = NAMESPACE
+        self,
+        kubeconfig: Path | str,
+        context: str | None = None,
+        namespace: str = NAMESPACE,
+        as_user: str | None = None,
     ) -> None:
         self.kubeconfig = Path(kubeconfig)
         self.context = context
         self.namespace = namespace
+        self.as_user = as_user
         self.kubectl_env = dict(os.environ)
-        self._api = Api(self.kubeconfig, context)
+        self._api = Api(self.kubeconfig, context, as_user)
         self.request = self._api.request
 
     def create(self, body: Object) -> Object:
@@ -173,9 +178,10 @@ class Cluster:
     def kubectl(
         self, *args: object, input: str | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
-        context = [f"--context={self.context}"] if self.context else []
+        chosen = {"context": self.context, "as": self.as_user}
+        flags = [f"--{flag}={value}" for flag, value in chosen.items() if value]
         done = subprocess.run(
-            [str(programs.find("kubectl")), *context, *map(str, args)],
+            [str(programs.find("kubectl")), *flags, *map(str, args)],
             input=input or "",
             capture_output=True,
             text=True,

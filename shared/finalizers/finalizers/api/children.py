@@ -23,7 +23,7 @@ def is_child(ctx: Context[Any, Any, Any], body: Body) -> bool:
 
 async def get_child(ctx: Context[Any, Any, Any], resource: Resource, name: str) -> Body | None:
     """Our child of that name, or None. Raises `Blocked` (Conflict) if the name is another's."""
-    body = await ctx.client.get(resource, name, ctx.owner.namespace)
+    body = await _read(ctx, resource, name)
     if body is not None and not is_child(ctx, body):
         raise _conflict(resource, name)
     return body
@@ -53,7 +53,7 @@ async def ensure_child(
     if not (ctx.object.status.conditions or ctx.object.spec.adopt):
         with suppress(ApiError):  # A new object seldom has its child yet, so try without a read.
             return await ensure(None)
-    return await ensure(await ctx.client.get(resource, name, ctx.owner.namespace))
+    return await ensure(await _read(ctx, resource, name))
 
 
 async def _ensure_child(
@@ -87,11 +87,16 @@ async def _ensure_child(
 
 async def remove_child(ctx: Context[Any, Any, Any], resource: Resource, name: str) -> Wait | None:
     """Delete our child now and see it go, for a cleanup that cannot wait for garbage collection."""
-    body = await ctx.client.get(resource, name, ctx.owner.namespace)
+    body = await _read(ctx, resource, name)
     if body is None or not (is_child(ctx, body) or ctx.owner.owns(mark_on(body, ctx.owner))):
         return None
     remaining = await delete(ctx.client, resource, body)
     return still_terminating(resource, remaining) if remaining else None
+
+
+async def _read(ctx: Context[Any, Any, Any], resource: Resource, name: str) -> Body | None:
+    with _refusals(resource, ctx.owner.namespace):
+        return await ctx.client.get(resource, name, ctx.owner.namespace)
 
 
 def group_of(owner: Owner) -> str:
@@ -109,7 +114,7 @@ def with_mark(body: Body, owner: Owner) -> Body:
 
 async def write(client: Client, resource: Resource, current: Body | None, wanted: Body) -> Body:
     """Create `wanted`, or put it in the place of `current` if they differ."""
-    with _refusals(resource, wanted):
+    with _refusals(resource, wanted["metadata"]["namespace"]):
         if current is None:
             return await client.create(resource, wanted)
         return current if wanted == current else await client.replace(resource, wanted)
@@ -119,7 +124,7 @@ async def delete(client: Client, resource: Resource, body: Body) -> Body | None:
     """Delete `body`, unless it changed since its mark was read. Returns it if it lingers."""
     if is_terminating(body):
         return body
-    with _refusals(resource, body):
+    with _refusals(resource, body["metadata"]["namespace"]):
         gone = await client.delete(resource, body, if_unchanged=True)
     return None if gone else await client.reread(resource, body)
 
@@ -139,19 +144,18 @@ class _Refused(Blocked, ApiError):
 
     def __init__(self, error: ApiError, what: str) -> None:
         ApiError.__init__(self, error.status, "ObjectRefused", str(error), error.details)
-        self.message = f"the API server refuses a write to {what}: {error}"
+        self.message = f"the API server refuses a request for {what}: {error}"
         self.advice = "change the spec, or the quota, policy or role that the message names"
 
 
 @contextmanager
-def _refusals(resource: Resource, body: Body) -> Iterator[None]:
+def _refusals(resource: Resource, namespace: str) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
         if error.status not in (400, 403, 422):
             raise
-        what = f'the {resource.kind} in "{body["metadata"]["namespace"]}"'
-        raise _Refused(error, what) from None
+        raise _Refused(error, f'the {resource.kind} in "{namespace}"') from None
 
 
 def _conflict(resource: Resource, name: str) -> Blocked:

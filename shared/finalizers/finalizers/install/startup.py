@@ -12,7 +12,7 @@ from finalizers.api.failures import one_line
 from finalizers.api.settings import Settings
 from finalizers.install.manifests import managed_crd, permissions
 from finalizers.install.own_crd import what_it_lacks
-from finalizers.kube.client import CRDS, NAMESPACES, ApiError, Client, Resource
+from finalizers.kube.client import CRDS, NAMESPACES, SECRETS, ApiError, Client, Resource
 
 _REVIEWS = Resource("authorization.k8s.io/v1", "SelfSubjectAccessReview", namespaced=False)
 
@@ -55,13 +55,14 @@ async def _check_permissions(
     controllers: list[Controller[Any]], client: Client, settings: Settings
 ) -> None:
     async def lacking(needed: Permission, verb: str, name: str) -> str | None:
+        here = needed.own_namespace or _can_be_confined(needed)
         attributes = {
             "verb": verb,
             "group": needed.resource.group,
             "resource": needed.resource.plural,
             "subresource": needed.subresource,
             "name": name,
-            "namespace": settings.namespace if needed.own_namespace else "",
+            "namespace": settings.namespace if here else "",
         }
         review = {"metadata": {}, "spec": {"resourceAttributes": attributes}}
         if (await client.create(_REVIEWS, review))["status"]["allowed"]:
@@ -81,6 +82,11 @@ async def _check_permissions(
             f"no permission to {', '.join(missing[:3])}{more}; "
             f"`{controllers[0].name} rbac` prints what is needed"
         )
+
+
+def _can_be_confined(needed: Permission) -> bool:
+    """An administrator may grant a step its rights to Secrets in only some namespaces."""
+    return needed.resource == SECRETS and "watch" not in needed.verbs
 
 
 async def _check_served(controller: Controller[Any], client: Client, command: str) -> None:
