@@ -15,6 +15,7 @@ PINNED = {
     "helm4": ("helm",),
     "kubectl": ("kubectl",),
     "argocd": ("argocd", "argocd-cli=3.4.3"),
+    "flux": ("flux", "flux=2.8.8"),
     "actionlint": ("actionlint", "actionlint=1.7.12"),
     "prometheus": ("prometheus", "prometheus=2.34.0"),
 }

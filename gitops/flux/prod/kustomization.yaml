@@ -1,0 +1,13 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [../base]
+patches:
+  - target: {name: finalizers-operators}
+    patch: |
+      - {op: replace, path: /spec/path, value: gitops/flux/prod/operators}
+  - target: {name: finalizers-backends}
+    patch: |
+      - {op: replace, path: /spec/path, value: gitops/backends/prod}
+  - target: {name: finalizers-workloads}
+    patch: |
+      - {op: replace, path: /spec/path, value: gitops/flux/prod/workloads}
