@@ -88,8 +88,10 @@ jobs:
       - run: make e2e-cluster
       - run: make undeploy
       - if: failure()
-        run: >-
-          kubectl --context kind-finalizers --namespace finalizers-system logs --prefix --tail 100
-          --selector app.kubernetes.io/component=operator
+        run: |
+          for namespace in {backup,database,wormhole}-operator; do
+            kubectl --context kind-finalizers --namespace "$namespace" logs --prefix --tail 100 \
+              --selector app.kubernetes.io/component=operator
+          done
       - if: always()
         run: make kind-down
