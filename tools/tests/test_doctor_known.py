@@ -155,6 +155,18 @@ def test_a_users_entry_does_not_switch_off_a_shipped_protection(scratch, foreign
     assert scratch.release(held, protection, "-y", home=home).refused("in use by CephCluster")
 
 
+def test_a_protection_that_has_no_entry_is_not_released_until_it_has_one(scratch, tmp_path):
+    protection = "acme.test/in-group-protection"
+    held = scratch.held(finalizers=[protection])
+    assert scratch.release(held, protection, "-y").refused("may still be in use", "known.yaml")
+    assert "finalizers release" not in str(scratch.why(held))
+
+    entry = {"finalizers": [protection], "project": "Acme", "controller": "the grouper"}
+    entry |= {"waitsFor": "its group", "source": "https://wiki.example.org/groups"}
+    home = home_with(tmp_path, json.dumps({"version": 1, "known": [entry]}).encode())
+    assert scratch.release(held, protection, "-y", home=home).status == 0
+
+
 def test_an_attributes_class_is_not_released_while_a_claim_has_it(scratch):
     if "volumeattributesclasses" not in str(scratch.cluster.request("GET", f"/apis/{STORAGE}")):
         pytest.skip("VolumeAttributesClass is served from Kubernetes 1.34")

@@ -14,6 +14,7 @@ from finalizer_tools.doctor.kinds import is_built_in
 from finalizer_tools.doctor.known import known, matches
 from finalizer_tools.doctor.output import clip, some
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session
+from finalizer_tools.doctor.users import unknown_protection
 from finalizers.kube.client import Body
 
 _MOST_OWNERS = 3
@@ -41,10 +42,13 @@ async def finalizer(session: Session, item: Item, name: str) -> Finding:
         await add_controller(session, finding, item, name)
         finding.evidence += leak_lines(item, name)
     release = session.command("finalizers release", item, "--finalizer", name)
-    finding.next += [
-        Next("see what it has reported", session.command("kubectl describe", item)),
-        Next("last resort, which may leak", release),
-    ]
+    finding.next.append(Next("see what it has reported", session.command("kubectl describe", item)))
+    if first := unknown_protection(item, name):
+        finding.evidence.append(
+            f"guess: it guards an object in use; to release it, {first}"
+        )
+    else:
+        finding.next.append(Next("last resort, which may leak", release))
     return finding
 
 

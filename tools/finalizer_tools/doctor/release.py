@@ -20,7 +20,7 @@ from finalizer_tools.doctor.retention import (
 )
 from finalizer_tools.doctor.scan import gap_lines
 from finalizer_tools.doctor.session import REQUEST_ERRORS, Session, describe, is_refusal
-from finalizer_tools.doctor.users import content_finalizers, users_of
+from finalizer_tools.doctor.users import content_finalizers, unknown_protection, users_of
 from finalizer_tools.doctor.views import view_of
 from finalizer_tools.errors import Failure
 from finalizers.kube.client import CONFIGMAPS, ApiError, Body
@@ -156,6 +156,8 @@ async def _check_protection(session: Session, item: Item, finalizer: str) -> lis
     """Refuse while the object is in use. Returns what is bypassed, if this finalizer protects."""
     if finalizer in content_finalizers(item) and finalizer != known.NAMESPACE_CONTENT:
         return ["it is in spec.finalizers; whatever may look for it there is skipped"]
+    if advice := unknown_protection(item, finalizer):
+        raise Failure(f"{item} may still be in use, going by the name {finalizer}; {advice}")
     if not (users := await users_of(session, item, finalizer)):
         return []
     why = session.command("finalizers why", item)

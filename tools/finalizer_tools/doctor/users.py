@@ -53,6 +53,14 @@ def protects(item: Item, finalizer: str) -> bool:
     )
 
 
+def unknown_protection(item: Item, finalizer: str) -> str:
+    """What to do first, if only its name shows that the finalizer protects the object."""
+    named_so = "protection" in finalizer or "in-use" in finalizer
+    if not named_so or protects(item, finalizer) or known.known(finalizer, item):
+        return ""
+    return f"find out what it protects, and describe that in {known.own_file()}"
+
+
 async def users_of(session: Session, item: Item, finalizer: str) -> Users | None:
     """None unless this is a finalizer that waits for other objects."""
     match finalizer:
