@@ -189,8 +189,9 @@ def test_a_foreign_finalizer_names_who_set_it_and_a_guess_drives_no_advice(scrat
     assert "the token expired" in said(tree)
 
 
-def test_a_well_known_finalizer_is_no_guess(scratch):
-    held = scratch.held(finalizers=["resources-finalizer.argocd.argoproj.io/background"])
+def test_a_well_known_finalizer_is_no_guess(scratch, foreign):
+    finalizer = "resources-finalizer.argocd.argoproj.io/background"
+    held = scratch.terminate(foreign.make("Application.argoproj.io", "shop", finalizer))
     text = said(finding(scratch.why(held), "ForeignFinalizer"))
     assert "Argo CD" in text and "guess" not in text
 
