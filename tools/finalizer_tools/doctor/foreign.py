@@ -44,9 +44,7 @@ async def finalizer(session: Session, item: Item, name: str) -> Finding:
     release = session.command("finalizers release", item, "--finalizer", name)
     finding.next.append(Next("see what it has reported", session.command("kubectl describe", item)))
     if first := unknown_protection(item, name):
-        finding.evidence.append(
-            f"guess: it guards an object in use; to release it, {first}"
-        )
+        finding.evidence.append(f"guess: it guards an object in use; to release it, {first}")
     else:
         finding.next.append(Next("last resort, which may leak", release))
     return finding
