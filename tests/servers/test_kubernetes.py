@@ -52,7 +52,8 @@ def test_every_object_of_a_chart_is_accepted(sandbox, cluster, tmp_path, name):
     sandbox.install(*EXAMPLES)
     folder = chart(name, tmp_path)
     assert f">={OLDEST}.0-0" in (folder / "Chart.yaml").read_text()
-    for body in render(folder):
+    here = [f"--set=namespaces.{each}={sandbox.namespace}" for each in ("s3", "postgres", "dns")]
+    for body in render(folder, *(here if name == "demo-backends" else [])):
         # A new name, because an update of a CRD is not checked for the cost of unchanged rules.
         if body["kind"] == "CustomResourceDefinition":
             body["spec"]["group"] = f"copy.{body['spec']['group']}"

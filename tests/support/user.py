@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from collections import defaultdict
 
 from finalizer_tools.testing import eventually
 from finalizers.leftovers.record import LABEL
@@ -36,7 +37,8 @@ class ClusterUser:
     def __init__(self, cluster):
         self.cluster = cluster
         self._namespaces, self._objects, self._backends = [], [], []
-        self._homes = {}  # The namespace of each backend kind's Secrets.
+        # The namespace of each backend kind's Secrets.
+        self._homes = defaultdict(lambda: cluster.namespace)
         self.namespace = self.new_namespace()
         self.guest = self.new_namespace(annotations={CONSENT: "*"})
 
