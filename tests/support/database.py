@@ -112,11 +112,12 @@ class Admin:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
-    def start(self, method, *args):
-        return asyncio.run_coroutine_threadsafe(getattr(self._client, method)(*args), self._loop)
+    def start(self, method, *args, **options):
+        call = getattr(self._client, method)(*args, **options)
+        return asyncio.run_coroutine_threadsafe(call, self._loop)
 
     def __getattr__(self, method):
-        return lambda *args: self.start(method, *args).result(timeout=90)
+        return lambda *args, **options: self.start(method, *args, **options).result(timeout=90)
 
     def is_busy(self):
         return bool(asyncio.all_tasks(self._loop))
@@ -142,7 +143,8 @@ class Admin:
     def clean(self, owned):
         """The calls of the finalize steps. The client must refuse what is not the owner's."""
         try:
-            for step in (self.check_droppable, self.shut_out, self.drop_database, self.drop_role):
+            self.shut_out(owned.name, owned.owner, to_drop=True)
+            for step in (self.drop_database, self.drop_role):
                 step(owned.name, owned.owner)
         except Blocked as refusal:
             if refusal.reason != "Conflict":

@@ -33,8 +33,10 @@ class Prefix(External[Ctx, Folders]):
     async def existed(self, ctx: Ctx) -> bool:
         return ctx.object.status.completed_at is not None
 
-    async def create(self, ctx: Ctx, mark: Owner) -> None:
-        await ctx.backend.folder(mark).write_mark(mark)
+    async def create(self, ctx: Ctx, mark: Owner) -> Observed[Folders]:
+        folder = ctx.backend.folder(mark)
+        written = await folder.write_mark(mark)
+        return Observed(mark, ctx.backend.hold(folder, mark), {folder: written})
 
     async def remark(self, ctx: Ctx, seen: Observed[Folders], mark: Owner) -> None:
         for folder, earlier in seen.state.items():

@@ -82,6 +82,7 @@ def test_a_successors_folder_survives_the_cleanup_of_either_layout(store, layout
 @on_minio
 def test_an_upload_is_found_after_minio_has_restarted(store, sandbox):
     location = store.client()
+    asyncio.run(location.probe())  # Its upload shows how the store lists them.
     key = store.plant(location, WHO) + ARCHIVE
     store.begin_upload(key)
     sandbox.kill("minio")

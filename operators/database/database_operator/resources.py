@@ -61,10 +61,11 @@ class TenantDatabase(OnServer):
 
     async def observe(self, ctx: Ctx) -> Observed[Tenant] | None:
         tenant = ctx.memo.pop(Tenant, None) or await _inspect(ctx)
+        ctx.memo[TenantDatabase] = tenant.provisioned
         return _database(ctx.backend, tenant)
 
     async def existed(self, ctx: Ctx) -> bool:
-        return (await _inspect(ctx)).provisioned
+        return bool(ctx.memo[TenantDatabase])  # As `observe` has just seen it.
 
     async def create(self, ctx: Ctx, mark: Owner) -> Observed[Tenant] | None:
         return _database(ctx.backend, await ctx.backend.create_database(ctx.object.spec.name, mark))
@@ -92,9 +93,7 @@ class TenantDatabase(OnServer):
 
 async def end_sessions(ctx: Ctx, role: Ours[Tenant]) -> None:
     """Stop the role from logging in, and end its sessions on every database."""
-    # Look first, so that the tenant can still log in to clear a blocker.
-    await ctx.backend.check_droppable(role.state.name, role.mark)
-    await ctx.backend.shut_out(role.state.name, role.mark)
+    await ctx.backend.shut_out(role.state.name, role.mark, to_drop=True)
 
 
 async def _inspect(ctx: Ctx) -> Tenant:

@@ -44,6 +44,8 @@ class AddressLease(External[Ctx, list[Lease]]):
         await allocation.check_nothing_else_to_adopt(ctx)
         # A name that is another's gets no address. One that outlived its Lease gets the same again.
         found, chosen = await ctx.backend.read(fqdn(ctx)), await self.exits.chosen(ctx)
+        if found is None:
+            ctx.memo[Entry] = None  # The claim of the name fails if it is no longer free.
         what, warning = self.name.describe(ctx), self.name.if_imported(ctx)
         if found and await ctx.claim(found.mark, what, if_imported=warning):
             if found.mark:
@@ -79,6 +81,8 @@ class AddressLease(External[Ctx, list[Lease]]):
 
 @dataclass
 class DnsName(External[Ctx, Entry]):
+    """`ctx.memo[Entry]` is what this pass has just read at the name. It saves one `observe`."""
+
     exits: Exits
     kind = "DNSRecord"
 
@@ -87,7 +91,7 @@ class DnsName(External[Ctx, Entry]):
 
     async def observe(self, ctx: Ctx) -> Observed[Entry] | None:
         try:
-            entry = await ctx.backend.read(fqdn(ctx))
+            entry = ctx.memo.pop(Entry) if Entry in ctx.memo else await ctx.backend.read(fqdn(ctx))
         except Blocked:
             # No name is claimed without a Lease, so an object that never had one may go whatever
             # the server says. If it has lost both its Lease and its status, the sweep lists it.
@@ -131,7 +135,7 @@ class DnsName(External[Ctx, Entry]):
         if ours.state.addresses and not await leases_of(ctx):
             chosen = await self.exits.chosen(ctx)
             await allocation.take(ctx, ours.state.addresses[0], ours.state, chosen)
-        await ctx.backend.withdraw(fqdn(ctx), ours.state)
+        ctx.memo[Entry] = await ctx.backend.withdraw(fqdn(ctx), ours.state)
 
 
 async def wait_out_ttl(ctx: Ctx, ours: Ours[list[Lease]]) -> Wait | None:

@@ -95,9 +95,10 @@ class Folder:
             found = await self.bucket.read(self.mark_key, read_mark, newest.id)
         return Mark(found[0], etag=None) if found else NO_MARK
 
-    async def write_mark(self, owner: Owner, replacing: Mark = NO_MARK) -> None:
+    async def write_mark(self, owner: Owner, replacing: Mark = NO_MARK) -> Mark:
         """Fails if someone else has written one since `replacing` was read."""
-        await self.bucket.write(self.mark_key, str(owner).encode(), replacing=replacing.etag)
+        etag = await self.bucket.write(self.mark_key, str(owner).encode(), replacing=replacing.etag)
+        return Mark(owner, etag)
 
     async def abort_uploads(self) -> None:
         if uploads := await self.uploads():
@@ -115,7 +116,9 @@ class Folder:
         if newest := await self._newest_mark():
             await self._delete(lambda version: version != newest)
             # Once it has gone the folder is free, and what a listing shows may be a new owner's.
-            await self._delete(lambda version: version == newest)
+            await self.bucket.delete([newest])
+            if await self._batch(lambda version: version == newest):
+                raise refusals.ignored(newest.key)
 
     async def _delete(self, chosen: Callable[[Version], bool]) -> None:
         """Delete until a fresh listing shows none, whatever the deletes were answered with."""

@@ -102,6 +102,8 @@ class Bucket:
         self._client: S3Client | None = None
         self._identity: Credentials | None = None
         """The process's own, if no keys were given."""
+        self._lists_uploads_by_prefix: bool | None = None
+        """The first upload shows whether it does."""
 
     def close(self) -> None:
         self._opened.close()
@@ -190,12 +192,16 @@ class Bucket:
     @_remote
     def write(
         self, key: str, body: bytes, *, replacing: str | None, locked_until: datetime | None = None
-    ) -> None:
-        """Write only if the key still has the ETag `replacing` or, with None, does not exist."""
+    ) -> str | None:
+        """Write only if the key still has the ETag `replacing` or, with None, does not exist.
+
+        Returns the new ETag.
+        """
         # Without its quotes, because Ceph takes them for a part of the ETag.
         condition = {"IfMatch": replacing.strip('"')} if replacing else {"IfNoneMatch": "*"}
         more: dict[str, Any] = {**_locked(locked_until), **condition}
-        self._s3.put_object(Bucket=self.name, Key=key, Body=body, ContentMD5=_md5(body), **more)
+        more["ContentMD5"] = _md5(body)
+        return self._s3.put_object(Bucket=self.name, Key=key, Body=body, **more).get("ETag")
 
     async def upload(
         self, key: str, chunks: AsyncIterator[bytes], locked_until: datetime | None = None
@@ -209,6 +215,8 @@ class Bucket:
         parts: list[CompletedPartTypeDef] = []
         pending = bytearray()
         try:
+            if self._lists_uploads_by_prefix is None:
+                self._lists_uploads_by_prefix = await self._is_listed_by_folder(key, upload)
             async for chunk in chunks:
                 if len(pending) >= _PART:
                     parts.append(await self._send(key, upload, len(parts) + 1, pending))
@@ -225,6 +233,10 @@ class Bucket:
     def _begin(self, key: str, locked_until: datetime | None) -> str:
         lock = _locked(locked_until)
         return self._s3.create_multipart_upload(Bucket=self.name, Key=key, **lock)["UploadId"]
+
+    @_remote
+    def _is_listed_by_folder(self, key: str, upload: str) -> bool:
+        return (key, upload) in self._uploads(key.rpartition("/")[0] + "/")[0]
 
     @_remote
     def _send(self, key: str, upload: str, number: int, data: bytearray) -> CompletedPartTypeDef:
@@ -257,7 +269,7 @@ class Bucket:
         found, server = self._uploads(prefix)
         # MinIO matches no prefix but a whole key, or the empty one. That lists what it has in
         # memory, from every bucket, so it only tells us which keys to ask about.
-        keys = set(expected)
+        keys = set() if self._lists_uploads_by_prefix else set(expected)
         if "MinIO" in server:
             keys |= {key for key, _ in self._uploads("")[0] if key.startswith(prefix)}
         return found.union(*(self._uploads(key)[0] for key in keys))

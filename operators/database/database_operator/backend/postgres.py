@@ -166,13 +166,11 @@ class Postgres:
                     await schema.let_in(tenant, self._sessions, name, terminate.label(name, owner))
         self._can_create_tables.add(owner.uid)
 
-    async def check_droppable(self, name: str, owner: Owner) -> None:
-        async with self._changing(name, owner) as (session, tenant):
-            await _check_droppable(session, tenant)
-
-    async def shut_out(self, name: str, owner: Owner) -> None:
+    async def shut_out(self, name: str, owner: Owner, *, to_drop: bool = False) -> None:
         """Turn the role's login off, and end its sessions. `set_password` turns it on again."""
-        async with self._changing(name, owner) as (session, _):
+        async with self._changing(name, owner) as (session, tenant):
+            if to_drop:  # Look first, so that the tenant can still log in to clear a blocker.
+                await _check_droppable(session, tenant)
             # An open transaction of the tenant's can hold the row that ALTER ROLE needs.
             await session.run(
                 """SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = {name};

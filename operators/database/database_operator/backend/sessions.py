@@ -25,6 +25,7 @@ PING_SECONDS = 3
 LOCK_SECONDS = 3
 ANSWER_SECONDS = 15
 MOST_IDLE = 8
+UNLABELLED = "database-operator"
 
 
 class _AnyText(Loader):
@@ -68,18 +69,18 @@ class Session:
     async def _execute(self, query: sql.Composed) -> list[Any]:
         try:
             cursor = await self._connection.execute(query)
-            return await cursor.fetchall() if cursor.description else []
+            return await cursor.fetchall() if cursor.rownumber is not None else []
         except psycopg.Error as error:
             if self._connection.closed:
                 raise Unreachable(f"PostgreSQL at {self._address} stopped answering") from error
             raise
 
-    async def answers(self, statement: str = "") -> bool:
-        """Whether it still works, which after a restart of the server it does not."""
+    async def answers_to(self, name: str) -> bool:
+        """Set its application_name. False if it no longer works, as after a server's restart."""
         answered = False
         try:
             with suppress(Unreachable, psycopg.Error):
-                await self.run(statement, patience=PING_SECONDS)
+                await self.run("SET application_name = {name}", name=name, patience=PING_SECONDS)
                 answered = True
         finally:
             if not answered:
@@ -125,10 +126,8 @@ class Sessions:
     @asynccontextmanager
     async def open(self, label: str = "") -> AsyncIterator[Session]:
         """Borrow a connection. Until it is given back, `label` is its application_name."""
-        session = await self._take()
+        session = await self._take(label)
         try:
-            if label:
-                await session.run("SET application_name = {label}", label=label)
             yield session
         except psycopg.Error as error:
             raise _refused_statement(error) from error
@@ -176,11 +175,11 @@ class Sessions:
             await self._idle.pop().close()
         self._files.close()
 
-    async def _take(self) -> Session:
-        if self._idle and await (session := self._idle.pop()).answers():
+    async def _take(self, label: str) -> Session:
+        if self._idle and await (session := self._idle.pop()).answers_to(label or UNLABELLED):
             return session
         try:
-            connection = await self._connect(self._user, self._password, "postgres")
+            connection = await self._connect(self._user, self._password, "postgres", label)
         except psycopg.OperationalError as error:
             raise _refused_connection(error, self.address) from error
         session = Session(connection, self.address)
@@ -191,7 +190,7 @@ class Sessions:
         return session
 
     async def _give_back(self, session: Session, *, labelled: bool) -> None:
-        usable = session.idle and (not labelled or await session.answers("RESET application_name"))
+        usable = session.idle and (not labelled or await session.answers_to(UNLABELLED))
         if usable and not self._closed and len(self._idle) < MOST_IDLE:
             self._idle.append(session)
         else:
@@ -212,7 +211,7 @@ class Sessions:
             connect_timeout=CONNECT_SECONDS,
             # A standby that lags would say that a new database is already gone.
             target_session_attrs="read-write",
-            application_name=label or "database-operator",
+            application_name=label or UNLABELLED,
             client_encoding="UTF8",
             # Tenants may be able to create functions in `public`, so no name resolves there.
             options=f"-c search_path=pg_catalog -c lock_timeout={LOCK_SECONDS}s",

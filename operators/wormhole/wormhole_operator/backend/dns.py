@@ -170,19 +170,20 @@ class Zone:
                 update.delete(*self._index_record(name, address))
         await self._apply(name, update)
 
-    async def withdraw(self, name: str, seen: Entry) -> None:
-        """Remove the addresses and the mark, if the mark is still as `seen`. Other types stay."""
+    async def withdraw(self, name: str, seen: Entry) -> Entry | None:
+        """Remove the addresses and the mark, if the mark is still as `seen`. Returns what stays."""
         update = self._update(name, seen)
         _delete_addresses(update, name, seen.indexed_addresses)
         self._delete_mark(update, name, seen)
         await self._apply(name, update)
 
-        async def see_it_gone() -> None:
+        async def see_it_gone() -> Entry | None:
             after = await self._read(name)
             if after and after.mark == seen.mark:
                 raise self.client.ignored(name)
+            return after
 
-        await once_served(see_it_gone)
+        return await once_served(see_it_gone)
 
     async def reindex(self, name: str, seen: Entry | None, indexed: set[str]) -> None:
         """Make the index list `name` as it was `seen`, in place of under the `indexed` addresses.
