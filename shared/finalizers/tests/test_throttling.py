@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from finalizer_tools.testing import eventually
 from finalizers import ApiError, Client, Settings
 from finalizers.kube.client import CONFIGMAPS
 from finalizers.kube.watch import Watch
@@ -93,15 +94,16 @@ def test_a_watch_waits_as_long_as_it_is_told(gateway, namespace, waits):
     assert 76 in waits  # kopf adds its own second.
 
 
+@pytest.mark.parametrize("may_be_stale", [False, True])
 def test_a_listing_whose_snapshot_expires_is_complete_and_repeats_nothing(
-    gateway, cluster, namespace
+    gateway, cluster, namespace, may_be_stale
 ):
     def add(name):
         cluster.create({"kind": "ConfigMap", "metadata": {"name": name, "namespace": namespace}})
 
     async def names():
         async with Client.connect(str(gateway.kubeconfig)) as client:
-            listing = client.list(CONFIGMAPS, namespace, page=1)
+            listing = client.list(CONFIGMAPS, namespace, page=1, may_be_stale=may_be_stale)
             return [each["metadata"]["name"] async for each in listing]
 
     def expires_once(method, path):
@@ -110,6 +112,7 @@ def test_a_listing_whose_snapshot_expires_is_complete_and_repeats_nothing(
         return expired
 
     add("b"), add("c")
+    eventually(lambda: asyncio.run(names()) == ["b", "c"])  # The API server's cache has them.
     gateway.status, gateway.fails = 410, expires_once
     assert asyncio.run(names()) == ["b", "a", "c"]
 

@@ -23,6 +23,8 @@ METADATA_LIST = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v
 _THROTTLED_SECONDS = 20
 """How long one request may spend in all on the waits that 429 answers ask for."""
 _LISTING_RESTARTS = 3
+_ANY_VERSION = {"resourceVersion": "1", "resourceVersionMatch": "NotOlderThan"}
+"""With "0", the API server would ignore the limit and send every object at once."""
 _WATCH_SECONDS = 300
 
 
@@ -227,31 +229,34 @@ class Client:
         fields: str = "",
         metadata_only: bool = False,
         page: int = 500,
+        may_be_stale: bool = False,
     ) -> AsyncIterator[Body]:
         """Every match, a page at a time, and each name once.
 
         The pages are of one snapshot, which expires after minutes. The listing then starts again on
-        a new one, and yields what it has not yielded yet.
+        a new one, and yields what it has not yielded yet. `may_be_stale` lets the API server answer
+        from its cache, which is several times faster than etcd.
         """
         params = {"labelSelector": labels, "fieldSelector": fields, "limit": str(page)}
+        start = _ANY_VERSION if may_be_stale else {}
         accept = f"{METADATA_LIST},{_JSON}" if metadata_only else _JSON
         path = resource.path(namespace=namespace)
         yielded: set[Name] = set()
         restarts = 0
         while True:
             try:
-                listing = await self.request("GET", path, params=params, accept=accept)
+                listing = await self.request("GET", path, params=params | start, accept=accept)
             except ApiError as error:
                 if error.status != 410 or restarts == _LISTING_RESTARTS:
                     raise
-                params["continue"], restarts = "", restarts + 1
+                start, restarts = {}, restarts + 1
                 continue
             for item in listing.get("items") or ():
                 if (name := Name.of(item)) not in yielded:
                     yielded.add(name)
                     yield item | {"apiVersion": resource.api_version, "kind": resource.kind}
-            params["continue"] = listing["metadata"].get("continue", "")
-            if not params["continue"]:
+            start = {"continue": listing["metadata"].get("continue", "")}
+            if not start["continue"]:
                 return
 
     async def create(self, resource: Resource, body: Body) -> Body:

@@ -136,6 +136,7 @@ def open_session(
         connector_owner=False,
         timeout=aiohttp.ClientTimeout(total=60, sock_connect=5),
         headers={"User-Agent": "finalizers"},
+        cookie_jar=aiohttp.DummyCookieJar(),  # kubectl keeps none either.
         proxy=configuration.proxy,
         middlewares=(*middlewares, authorize),
         **options,

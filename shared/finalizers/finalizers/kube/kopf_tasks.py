@@ -15,7 +15,7 @@ import kopf
 
 from finalizers.kube.client import Body, Client, Resource, intercepted
 from finalizers.kube.discovery import crd_is_being_deleted
-from finalizers.kube.edits import Operations, apply_changes
+from finalizers.kube.edits import apply_changes
 from finalizers.kube.shared_read import SharedRead
 
 _BACKOFFS = (0.25, 0.5, 1, 2, 4, 8, 16, 30)
@@ -138,7 +138,8 @@ class ObjectTask:
         backoff, reported = None, ""
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), backoff)
+                async with asyncio.timeout(backoff):
+                    await self._woken.wait()
             self._woken.clear()
             try:
                 known = self._instead_of_read
@@ -169,7 +170,7 @@ class ObjectTask:
                 if (result := await self._call(handler, body, patch)) is not None:
                     patch.status[handler.__name__] = result
             finally:
-                changes = cast(Operations, patch.as_json_patch if patch else lambda _: [])
+                changes = partial(_operations, patch)
                 stored = await apply_changes(
                     self.client, self.kind, body, changes, has_status=self._has_status
                 )
@@ -197,6 +198,14 @@ class ObjectTask:
         threads = self._tasks.settings.execution.executor
         result = await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, call)
         return await result if inspect.isawaitable(result) else result  # From a plain decorator.
+
+
+def _operations(patch: kopf.Patch, body: Body) -> list[Body]:
+    """kopf copies and compares the whole body, most of which is `managedFields`."""
+    if not patch:
+        return []
+    meta = {key: value for key, value in body["metadata"].items() if key != "managedFields"}
+    return cast(list[Body], patch.as_json_patch(cast(kopf.RawBody, body | {"metadata": meta})))
 
 
 def _editable(body: Body) -> Body:

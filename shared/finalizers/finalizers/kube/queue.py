@@ -58,6 +58,10 @@ class Queue(Generic[Key]):
         else:
             self._enqueue(key)
 
+    def is_due(self, key: Key) -> bool:
+        """Whether its pass is running, or waits only for a worker."""
+        return key in self._running or key in self.waiting
+
     def cancel_timer(self, key: Key) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()

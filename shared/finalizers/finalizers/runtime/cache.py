@@ -53,7 +53,7 @@ class Cache:
         """The fingerprint that the last pass acted on."""
         self._in_pass: set[Name] = set()
         self.is_behind = False
-        """True during a first listing of several pages: no edit has an event until that ends."""
+        """True until the first listing has ended: no edit has an event before that."""
 
     def items(self) -> ItemsView[Name, Cached]:
         return self._objects.items()

@@ -1,5 +1,6 @@
 """The loop over one kind's names: what the watch asks for, one pass, and when the next is due."""
 
+import asyncio
 import contextlib
 import math
 import random
@@ -16,18 +17,22 @@ from finalizers.runtime.reconcile import Outcome, Pass
 from finalizers.runtime.state import KindState
 
 _UNKNOWN_BACKENDS = "unknown backends"
+_SHORT_LISTING, _SHORT_LISTING_SECONDS = 1000, 1
+"""Deletions wait for a first listing this short. Until it ends, each step costs them a read."""
 _EARLY_DELETIONS = 500
-"""This many keep the workers busy until kopf's listing, which saves each a read, has the rest."""
+"""This many keep the workers busy until kopf's listing has the rest."""
+_HEAD_START_SECONDS = 1
 
 
 class ObjectLoop:
     def __init__(self, kind: KindState) -> None:
         self._kind, self._cache, self._queue = kind, kind.cache, kind.queue
-        self._listing = True
+        self._looked_for_deletions = False
 
     # From the watch.
 
     def watch(self) -> Watch:
+        self._cache.is_behind = True
         own = Watch(
             self._kind.resource,
             self._on_event,
@@ -40,21 +45,27 @@ class ObjectLoop:
 
     def _on_event(self, body: Body, deleted: bool) -> None:
         kind, name, uid = self._kind, Name.of(body), body["metadata"]["uid"]
-        held = self._state(body) is State.LIVE_WITH_FINALIZER
+        state = self._state(body)
         if not deleted:
-            if self._state(body) is State.DELETING_WITHOUT_FINALIZER:
+            if state is State.DELETING_WITHOUT_FINALIZER:
                 self._notice_if_unreleased(body)
             if self._cache.on_event(body):
-                # A new leader first lists everything: a deletion may wait at the end of the list.
-                self._queue.add(name, kind.settings.resync if held and self._listing else 0)
+                self._queue.add(name, self._wait_for_listing(state))
             return
-        # If it is held, its DELETE overtook our finalizer.
+        held = state is State.LIVE_WITH_FINALIZER  # Its DELETE overtook our finalizer.
         if held or kind.records.get(uid) or kind.memories.of(name, uid).unreleased:
             self._notice_gone(body)
         if self._cache.is_in_pass(name) and body["spec"].get("deletionPolicy") == "Retain":
             kind.memories.of(name, uid).went_with_retain = True
         self._cache.on_deleted(body)
         kind.forget_what_has_gone(name)
+
+    def _wait_for_listing(self, state: State) -> float:
+        """The most seconds for which an object's pass waits for the first listing to end."""
+        if not self._cache.is_behind or state is State.LIVE_WITHOUT_FINALIZER:
+            return 0
+        settled = state is State.LIVE_WITH_FINALIZER
+        return self._kind.settings.resync if settled else _SHORT_LISTING_SECONDS
 
     def _notice_if_unreleased(self, body: Body) -> None:
         name, uid = Name.of(body), body["metadata"]["uid"]
@@ -68,25 +79,34 @@ class ObjectLoop:
         self._kind.gone_queue.add(Name.of(body))
 
     async def _find_deletions(self) -> None:
-        """A deletion may wait at the end of kopf's first listing. One of metadata is much faster.
+        """Start on the deletions that wait for a long first listing. One of metadata is faster.
 
         No pass needs a full cache: what is not in it is never taken to be absent without a read.
         """
-        if not self._listing or self._cache.is_behind:
+        if self._looked_for_deletions or not self._cache.is_behind:
             return
-        self._cache.is_behind, found = True, 0
+        self._looked_for_deletions = True
+        kind, listed, deleted = self._kind, 0, []
         with contextlib.suppress(Exception):  # kopf's listing finds them too, and reports errors.
-            async for body in self._kind.client.list(self._kind.resource, metadata_only=True):
+            async for body in kind.client.list(
+                kind.resource, metadata_only=True, may_be_stale=True
+            ):
+                listed += 1
                 if self._state(body) is State.DELETING_WITH_FINALIZER:
-                    if not self._cache.is_known(body):
-                        self._queue.add(Name.of(body))
-                    if (found := found + 1) == _EARLY_DELETIONS:
-                        return
+                    deleted.append(Name.of(body))
+        early = deleted[:_EARLY_DELETIONS]
+        for name in early:
+            self._queue.add(name, 0 if listed > _SHORT_LISTING else _SHORT_LISTING_SECONDS)
+        # Once kopf goes on, each request of a pass waits while a whole page is delivered.
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START_SECONDS):
+                while any(map(self._queue.is_due, early)):
+                    await asyncio.sleep(0.02)
 
     def _on_watch_open(self) -> None:
         """The first listing has ended, so the objects that waited for that get their passes."""
-        if self._listing:
-            self._listing = self._cache.is_behind = False
+        if self._cache.is_behind:
+            self._cache.is_behind = False
             for name, _ in list(self._cache.items()):
                 if self._cache.has_changed(name) and not self._cache.is_in_pass(name):
                     self._queue.add(name)
