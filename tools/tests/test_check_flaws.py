@@ -27,15 +27,18 @@ class Case:
     only: list[str] = field(default_factory=list)
     timeout: float = 10
     flags: dict = field(default_factory=dict)
+    progress: list[str] = field(default_factory=list)
 
     def run(self, sandbox):
         with serving() as store:
             arguments = SAMPLE, store.names, [CRD, RBAC], store.address, self.only, self.timeout
             flags = {"foreign": store.make_unmarked, "update": UPDATE} | self.flags
             plan = Plan.parse(bucket_operator(*self.traits), *arguments, **flags)
-            report = run_in(sandbox, plan, print)
+            report = run_in(sandbox, plan, self.progress.append)
             if results(report).get("crd-deletion", "skipped") != "skipped":
-                sandbox.cluster.wait_gone(yaml.safe_load(CRD.read_text()))
+                crd = yaml.safe_load(CRD.read_text())
+                sandbox.cluster.delete(crd)  # That check may have run in another sandbox.
+                sandbox.cluster.wait_gone(crd)
             assert report.left == sorted(store.names())
             return report
 
@@ -69,7 +72,7 @@ def runs(request, tmp_path_factory):
 @pytest.fixture
 def report(runs, case):
     report = runs[case].result()
-    print(report.as_text())
+    print(*case.progress, report.as_text(), sep="\n")
     return report
 
 
@@ -115,6 +118,36 @@ def test_a_hang_that_does_not_repeat_is_only_a_warning(report):
     assert (finding.problem, finding.repeated) == ("stuck", False)
     assert "did not repeat" in report.as_text() and not report.fails(strict=False)
     assert len(report.checks[-2].trials_passed) == 2
+
+
+STICKS = ["crash-api/create/after-write-1/delete", "crash-backend/delete/after-change-1"]
+
+
+def overlaps(case):
+    return any("another sandbox" in line for line in case.progress)
+
+
+@given(Case(["missing-is-an-error", "deletes-by-name"], [*STICKS, "same-spec/other-name"], 25))
+def test_other_checks_run_while_an_object_is_stuck_and_each_keeps_its_own_finding(report, case):
+    found = findings(report)
+    assert {trial: (each.problem, each.repeated) for trial, each in found.items()} == {
+        STICKS[0]: ("stuck", True),
+        STICKS[1]: ("stuck", True),
+        "same-spec/other-name": ("destroyed", True),
+    }
+    assert int(found[STICKS[0]].message.split()[-2]) >= 25
+    assert not any(each.left for each in (found[STICKS[0]], found[STICKS[1]]))
+    replay = next(line for line in case.progress if line.startswith(f"{STICKS[0]} again"))
+    assert overlaps(case) and "another sandbox" in " ".join(case.progress).partition(replay)[0]
+
+
+@given(
+    Case(["waits-after-start"], ["operator-down", "finalizer-name"], 30),
+    Case(["listens", "waits-after-start"], ["operator-down", "finalizer-name"], 30),
+)
+def test_a_slow_operator_passes_and_one_with_a_port_never_runs_twice(report, case):
+    assert set(results(report).values()) == {"passed"} and not report.left
+    assert overlaps(case) == ("listens" not in case.traits)
 
 
 @given(Case(["makes-it-again"], ["operator-down"]))

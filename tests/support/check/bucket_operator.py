@@ -7,6 +7,7 @@ import base64
 import http.client
 import json
 import os
+import socket
 import ssl
 import sys
 import threading
@@ -28,6 +29,8 @@ trust = ssl.create_default_context(
 server = cluster["server"].removeprefix("https://")
 kept_open = http.client.HTTPSConnection(server, context=trust)
 remembered, released, failures = set(), set(), Counter()
+started = time.monotonic()
+port = socket.create_server(("127.0.0.1", 0)) if "listens" in TRAITS else None
 
 
 class Refused(Exception):
@@ -126,6 +129,8 @@ def clean_up(bucket, name, uid):
         return
     if "needs-secret" in TRAITS:
         kube("GET", f"/api/v1/namespaces/{bucket['metadata']['namespace']}/secrets/login")
+    if "waits-after-start" in TRAITS and uid not in remembered and time.monotonic() < started + 12:
+        raise Refused("an earlier process's request may still land")
     if "relies-on-memory" in TRAITS and uid not in remembered:
         return
     if "gives-up" in TRAITS and failures[uid] >= 3:

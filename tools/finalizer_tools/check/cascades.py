@@ -40,7 +40,7 @@ def delete_namespace(trial: Trial) -> None:
     trial.require_clean_end()
     if remaining == ["1"] and name == trial.name:
         return  # Nothing else held it, so its controller's next round, seconds away, removes it.
-    if not trial.wait(gone, trial.patience("stuck") + _NAMESPACE_CONTROLLER_TIMEOUT):
+    if trial.wait_in_vain("stuck", gone, _NAMESPACE_CONTROLLER_TIMEOUT):
         causes = "; ".join(conditions().values())
         raise trial.finding("stuck", f"the object is gone, but its namespace is not: {causes}")
 

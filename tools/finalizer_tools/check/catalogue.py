@@ -1,4 +1,4 @@
-"""The checks in the order in which they run, each with its trials and its advice."""
+"""The checks, each with its trials and its advice."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -252,3 +252,5 @@ CHECKS = [
     ),
     AUDIT,
 ]
+RUN_FIRST = ("lifecycle", "crash-api", "operator-down", "outage", "namespace")
+"""Objects most often stick in these, so the long wait starts early. The rest run as listed."""

@@ -78,9 +78,9 @@ def _crash_and_resume(point: Point, trial: Trial) -> None:
     require_crash(trial)
     trial.start_operator()
     trial.require_made()
-    if not trial.wait(lambda: not missing_children(), patience := trial.patience("unfinished")):
+    if waited := trial.wait_in_vain("unfinished", lambda: not missing_children()):
         lacks = f"the operator has not created the usual {', '.join(missing_children())}"
-        raise trial.finding("unfinished", f"{lacks} after {patience:.0f} s")
+        raise trial.finding("unfinished", f"{lacks} after {waited} s")
     trial.rest(trial.reaction)
     trial.wait(lambda: timeline.made.total() <= usual.resources, trial.grace)
     if (count := timeline.made.total()) > usual.resources:
@@ -100,8 +100,7 @@ def _crash_in_cleanup(point: Point, trial: Trial) -> None:
     _arm(trial, point)
     trial.provision()
     trial.delete()
-    trial.wait(lambda: timeline.crashed or not timeline.object, trial.patience("stuck"))
-    if timeline.object and not timeline.crashed:
+    if trial.wait_in_vain("stuck", lambda: timeline.crashed or not timeline.object):
         trial.require_clean_end()  # It has stuck before it came to the point.
     require_crash(trial)
     trial.start_operator()
@@ -118,7 +117,7 @@ def _deliver_late(request: Request, trial: Trial) -> None:
             raise Skip("the request could not be told from the operator's others by its size")
         trial.delete()
         trial.start_operator()
-        trial.wait(lambda: not timeline.object, trial.grace)
+        trial.wait(lambda: not timeline.object, trial.grace_to_go)
         if timeline.object:
             timeline.note("the operator is still holding the object")
     finally:

@@ -20,6 +20,8 @@ class UsualLife:
     longest_gap: float = 0
     parent_resources: int = 0
     parent_writes: int = 0
+    resources_are_named: bool = False
+    """Whether each line of the listing has its trial's name, or the uid of one of its objects."""
     recorded: bool = False
     """False during the first life, when all of the above is still unknown."""
     update_points: list[Point] = field(default_factory=list)
@@ -36,3 +38,5 @@ class History:
     """The problems of the flaws that took the whole of --timeout to show, and then repeated."""
     accounted_for: Counter[str] = field(default_factory=Counter)
     """What each trial had left at the backend when it was judged."""
+    names: list[str] = field(default_factory=list)
+    """Those of all trials that have begun, and their objects' uids."""

@@ -37,9 +37,11 @@ class Harness:
     crd: Object | None
     """None for a built-in kind."""
 
-    def __init__(self, plan: Plan, sandbox: Sandbox, stack: ExitStack) -> None:
+    def __init__(self, plan: Plan, sandbox: Sandbox, history: History, stack: ExitStack) -> None:
         self.plan, self.sandbox, self.cluster = plan, sandbox, sandbox.cluster
-        self.traffic, self.history = Traffic(), History()
+        self.traffic, self.history = Traffic(history.names), history
+        self.next_may_start = threading.Event()
+        """Set when the check that runs here begins a long wait: see overlap.py."""
         self._loop = stack.enter_context(_event_loop_in_a_thread())
         servers = AsyncExitStack()
         stack.callback(lambda: self.call(servers.aclose()))
@@ -66,12 +68,17 @@ class Harness:
 
     @classmethod
     @contextmanager
-    def around(cls, plan: Plan, sandbox: Sandbox) -> Iterator["Harness"]:
+    def around(cls, plan: Plan, sandbox: Sandbox, history: History) -> Iterator["Harness"]:
         """Apply the user's files and start the operator. It is killed when the block ends."""
         with ExitStack() as stack:
-            harness = cls(plan, sandbox, stack)
+            harness = cls(plan, sandbox, history, stack)
             harness._prepare()
             yield harness
+
+    @property
+    def applied_for_the_operator(self) -> list[Object]:
+        """The objects from --apply that are of the sample's API group."""
+        return [it for it in self.applied if it["apiVersion"].startswith(f"{self.resource.group}/")]
 
     def call(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """Run it where the proxy and the relay run."""
@@ -149,11 +156,9 @@ class Harness:
 
         A status shows that it has finished. Not every operator writes one, so this may time out.
         """
-        own_group = f"{self.resource.group}/"
         with suppress(AssertionError):
-            for body in self.applied:
-                if body["apiVersion"].startswith(own_group):
-                    self.cluster.wait(body, lambda now: now["status"], FIRST_STATUS_TIMEOUT)
+            for body in self.applied_for_the_operator:
+                self.cluster.wait(body, lambda now: now["status"], FIRST_STATUS_TIMEOUT)
 
     def _find_kind(self) -> Resource:
         """Some operators install their own CRD, so it is missing only if it still is later on."""
@@ -171,6 +176,8 @@ class Harness:
         timeout = max(self.plan.timeout, SHORTEST_START_TIMEOUT)
         deadline = time.monotonic() + timeout
         while not condition():
+            if self.traffic.error:
+                raise self.traffic.error
             if (status := self.operator.exit_status()) is not None:
                 raise self.operator.failure(f"exited with status {status}")
             if time.monotonic() > deadline:

@@ -13,7 +13,7 @@ def record(trial: Trial) -> UsualLife:
     timeline, earlier = trial.timeline, trial.usual
     timeline.hold_answers = True
     trial.create()
-    if not trial.wait_until_made(trial.timeout):
+    if not trial.wait_until_made():
         if trial.replay_of:
             raise Skip("what the first try left is in the way")
         why = "either its log says why, or the listing misses what it made"
@@ -28,6 +28,7 @@ def record(trial: Trial) -> UsualLife:
     require_valid_update(trial)
     resources, longest_gap = timeline.made.total(), timeline.longest_gap
     finalizers, children = timeline.finalizers, +timeline.children
+    named = all(map(trial.harness.traffic.is_current, timeline.made + trial.parent_resources))
     trial.delete()
     trial.require_clean_end(silence=trial.reaction)
     return UsualLife(
@@ -41,6 +42,7 @@ def record(trial: Trial) -> UsualLife:
         longest_gap=max(longest_gap, earlier.longest_gap),
         parent_resources=trial.parent_resources.total(),
         parent_writes=trial.parent_writes,
+        resources_are_named=named,
         recorded=True,
     )
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +15,8 @@ from finalizer_tools.sandbox.processes import printable
 ATTEMPTS = 3
 """A listing can fail because the operator removes something while it is being listed."""
 LONGEST_RUN = 60
+_ONE_AT_A_TIME = threading.Lock()
+"""A user's function need not be safe for threads."""
 
 
 class Listing:
@@ -42,7 +45,8 @@ class Listing:
             lines = _run("--exists", self._exists, self._env).splitlines()
         else:
             try:
-                lines = [str(each) for each in self._exists()]
+                with _ONE_AT_A_TIME:
+                    lines = [str(each) for each in self._exists()]
             except Exception as error:
                 raise CannotCheck(f"exists() raised {error!r}") from error
         return Counter(filter(None, map(str.strip, lines)))
@@ -53,7 +57,8 @@ def make_foreign(foreign: str | Callable[[str], object], name: str, env: Mapping
         _run("--foreign", foreign.replace("${NAME}", name), {**env, "NAME": name})
         return
     try:
-        foreign(name)
+        with _ONE_AT_A_TIME:
+            foreign(name)
     except Exception as error:
         raise CannotCheck(f"foreign() raised {error!r}") from error
 

@@ -117,7 +117,7 @@ def _live_beside(other: OtherController, trial: Trial) -> None:
             trial.delete()
         # An operator may wait to be the last, so it is not stuck until the others have let go.
         trial.wait(
-            lambda: all(each.startswith(DOMAIN) for each in timeline.finalizers), trial.grace
+            lambda: all(each.startswith(DOMAIN) for each in timeline.finalizers), trial.grace_to_go
         )
         trial.rest(trial.reaction)
         raced |= timeline.intercept is None
@@ -170,7 +170,7 @@ def _delete_twin(trial: Trial, difference: dict[str, str]) -> None:
         timeline.hold_answers = True  # to see a resource go even if it is made again at once
         cluster.delete(twin)
         timeline.note("the second object is deleted")
-    trial.wait(lambda: timeline.destroyed() or not cluster.read(twin), trial.patience("stuck"))
+    trial.wait_in_vain("stuck", lambda: timeline.destroyed() or trial.is_gone(twin))
     trial.rest(trial.reaction)
     if lost := ", ".join(timeline.destroyed()):
         raise trial.finding("destroyed", f"deleting the second object destroyed {lost}")

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from finalizer_tools.check.outcomes import CannotCheck
 from finalizer_tools.sandbox import environment
 from finalizer_tools.sandbox.core import Sandbox
@@ -43,6 +45,18 @@ class Operator:
         """Set if it has ended by itself."""
         child = self._child
         return child.poll() if child else None
+
+    def listens(self) -> bool:
+        """Whether it may have a port open."""
+        if not self._child:
+            return True
+        try:
+            main = psutil.Process(self._child.pid)
+            processes = [main, *main.children(recursive=True)]
+            sockets = [it for each in processes for it in each.net_connections()]
+        except psutil.Error:
+            return True
+        return any(each.status == psutil.CONN_LISTEN for each in sockets)
 
     def start(self) -> None:
         with self._lock:

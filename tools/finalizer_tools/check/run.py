@@ -1,19 +1,18 @@
 """Runs the checks, and collects their results."""
 
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 from finalizer_tools.check import lifecycle
-from finalizer_tools.check.catalogue import AUDIT, CHECKS, LIFECYCLE, Check
+from finalizer_tools.check.catalogue import AUDIT, CHECKS, LIFECYCLE, RUN_FIRST, Check
 from finalizer_tools.check.explain import explain, weigh_unrepeated
-from finalizer_tools.check.habits import UsualLife
+from finalizer_tools.check.habits import History, UsualLife
 from finalizer_tools.check.harness import Harness, require_reachable
 from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Problem, Skip
+from finalizer_tools.check.overlap import new_sandbox, run_overlapping
 from finalizer_tools.check.plan import Plan
 from finalizer_tools.check.report import CheckResult, Report, SkippedTrial
 from finalizer_tools.check.stage import play
@@ -36,7 +35,7 @@ def run(plan: Plan, progress: Progress) -> Report:
         require_reachable(plan.backend)
     progress("starting a sandbox")
     try:
-        with Sandbox.create(Path(tempfile.mkdtemp(prefix="finalizers-check-"))) as sandbox:
+        with new_sandbox() as sandbox:
             return run_in(sandbox, plan, progress)
     except Failure as failure:
         raise CannotCheck(str(failure)) from failure  # Status 1 would mean a flaw.
@@ -44,7 +43,7 @@ def run(plan: Plan, progress: Progress) -> Report:
 
 def run_in(sandbox: Sandbox, plan: Plan, progress: Progress) -> Report:
     progress("starting the operator")
-    with Harness.around(plan, sandbox) as harness:
+    with Harness.around(plan, sandbox, History()) as harness:
         return _Run(harness, progress).report()
 
 
@@ -57,18 +56,21 @@ class _Run:
 
     def report(self) -> Report:
         wanted = {each.partition("/")[0] for each in self._plan.only}
-        results = []
+        results, jobs = [], {}
         for check in CHECKS:
             if not wanted or check.name in wanted or check in (LIFECYCLE, AUDIT):
-                result, began = CheckResult(check.name, check.title), time.monotonic()
-                self._run_check(check, result)
-                result.seconds = time.monotonic() - began
-                results.append(result)
+                results.append(result := CheckResult(check.name, check.title))
+                jobs[check.name] = partial(self._run_check, check, result)
+        first, *between, last = [jobs.pop(it) for it in (*RUN_FIRST, *jobs) if it in jobs]
+        first(self._harness)
+        run_overlapping(between, self._harness, self._usual, self._progress)
+        last(self._harness)
         left = sorted(self._left().elements())
         weigh_unrepeated([each for result in results for each in result.findings], left)
         return Report(results, left)
 
-    def _run_check(self, check: Check, result: CheckResult) -> None:
+    def _run_check(self, check: Check, result: CheckResult, harness: Harness) -> None:
+        began = time.monotonic()
         if check is LIFECYCLE:
             self._try(check, check.name, self._learn, result)
         elif check is AUDIT:
@@ -76,7 +78,8 @@ class _Run:
         elif reason := self._why_not(check):
             result.trials_skipped.append(SkippedTrial(check.name, reason))
         else:
-            self._run_trials(check, result)
+            self._run_trials(check, result, harness)
+        result.seconds = time.monotonic() - began
 
     def _why_not(self, check: Check) -> str | None:
         relay = self._harness.relay
@@ -91,13 +94,13 @@ class _Run:
             return f"the operator made no {what}"
         return None
 
-    def _run_trials(self, check: Check, result: CheckResult) -> None:
+    def _run_trials(self, check: Check, result: CheckResult, harness: Harness) -> None:
         """In order, and without --keep-going only up to the first finding that stands."""
         trials: dict[str, Scenario] = {}
         first = f"{check.name}/undisturbed"
         if check.first:
             trials[first] = check.first
-            self._try(check, first, partial(self._play, check, check.first), result)
+            self._try(check, first, partial(self._play, harness, check, check.first), result)
         for name, scenario in check.trials(self._usual):
             trials[f"{check.name}/{name}".rstrip("/")] = scenario
         chosen = [name for name in _chosen(check, list(trials), self._plan) if name != first]
@@ -107,7 +110,9 @@ class _Run:
                 result.trials_not_reached.append(name)
                 continue
             counter = f" ({number} of {len(chosen)})" if len(chosen) > 1 else ""
-            self._try(check, name, partial(self._play, check, trials[name]), result, counter)
+            self._try(
+                check, name, partial(self._play, harness, check, trials[name]), result, counter
+            )
         if result.trials_passed or result.findings:
             result.trials_skipped = [each for each in result.trials_skipped if each.applies]
         if check.lives > 1 and result.findings:
@@ -137,25 +142,27 @@ class _Run:
         first = play(lifecycle.record, self._harness, UsualLife(), replay_of)
         self._usual = play(lifecycle.record, self._harness, first, replay_of)
 
-    def _play(self, check: Check, scenario: Scenario, replay_of: Problem | None) -> None:
+    def _play(
+        self, harness: Harness, check: Check, scenario: Scenario, replay_of: Problem | None
+    ) -> None:
         if self._wears_out or check.lives > 1:
-            self._harness.operator.kill()
+            harness.operator.kill()
         for life in range(1, check.lives + 1):
             try:
-                play(scenario, self._harness, self._usual, replay_of)
+                play(scenario, harness, self._usual, replay_of)
             except Finding as finding:
-                if finding.problem == "duplicated" and not replay_of and self._miscounted():
-                    return self._play(check, scenario, None)
+                if finding.problem == "duplicated" and not replay_of and self._miscounted(harness):
+                    return self._play(harness, check, scenario, None)
                 if check.lives > 1:
                     finding.message = f"for object number {life}, {finding.message}"
                 raise
         return None
 
-    def _miscounted(self) -> bool:
+    def _miscounted(self, harness: Harness) -> bool:
         """What looks like a duplicate may be a last step so slow that the first lives missed it."""
         counted = self._usual.resources
         with suppress(Finding, Skip):
-            patiently = play(lifecycle.count_resources_patiently, self._harness, self._usual)
+            patiently = play(lifecycle.count_resources_patiently, harness, self._usual)
             self._usual.resources = max(counted, patiently)
         return self._usual.resources > counted
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from finalizer_tools.check.habits import UsualLife
@@ -24,7 +25,7 @@ def play(
         harness.restore_crd()
     harness.start_operator()
     trial = Trial(harness, usual, replay_of)
-    harness.traffic.current = [trial.name]
+    harness.traffic.begin_trial(trial.name)
     try:
         result = _play_and_audit(scenario, trial)
     except (Finding, Skip):
@@ -103,21 +104,21 @@ def _audit(trial: Trial) -> None:
     for body in reversed(trial.created):
         trial.cluster.delete(body)
         timeline.touch()
-        patience = trial.pause if may_stay else trial.patience("stuck")
-        if not trial.wait_gone(body, patience) and not may_stay:
+        if may_stay:
+            trial.wait_gone(body, trial.pause)
+        elif waited := trial.wait_in_vain("stuck", partial(trial.is_gone, body)):
             name = f"{body['kind']} {body['metadata']['name']}"
-            raise trial.finding("stuck", f"{name} is still there after {patience:.0f} s")
+            raise trial.finding("stuck", f"{name} is still there after {waited} s")
 
 
 def _clear_away(trial: Trial) -> None:
     """Leave the operator nothing to work on."""
-    harness, traffic = trial.harness, trial.harness.traffic
+    harness = trial.harness
     for body in trial.created:
         if trial.cluster.read(body):
             trial.operator.kill()
             with suppress(ClusterError):  # It has just gone.
                 trial.cluster.patch(body, {"metadata": {"finalizers": None}})
             trial.cluster.delete(body)
-    harness.history.accounted_for += trial.timeline.gained | trial.parent_resources
-    traffic.timeline = None
-    traffic.earlier += traffic.current
+    harness.history.accounted_for.update(trial.timeline.gained | trial.parent_resources)
+    harness.traffic.timeline = None

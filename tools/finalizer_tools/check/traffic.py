@@ -1,4 +1,4 @@
-"""Tells apart what belongs to the running trial from what belongs to earlier ones."""
+"""Tells apart what belongs to the running trial from what belongs to others."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -16,14 +16,22 @@ class Traffic:
 
     operator: Operator
 
-    def __init__(self) -> None:
+    def __init__(self, all_names: list[str]) -> None:
         self.timeline: Timeline | None = None
-        self.current: list[str] = []
+        self._all_names = all_names
+        self._current: list[str] = []
         """The running trial's name and its objects' uids."""
-        self.earlier: list[str] = []
         self.user_agents: set[str] = set()
         self.error: Exception | None = None
         """Raised in a thread of the proxy or the relay, for the trial's thread to raise again."""
+
+    def begin_trial(self, name: str) -> None:
+        self._current = []
+        self.add_name(name)
+
+    def add_name(self, name: str) -> None:
+        self._current.append(name)
+        self._all_names.append(name)
 
     def on_read(self, path: str, user_agent: str) -> None:
         self.operator.paths_read.add(path)
@@ -33,12 +41,12 @@ class Traffic:
         self._tell(lambda timeline: timeline.missing_rights.add(right))
 
     def before_write(self, write: proxy.Write) -> bool:
-        if not self._is_for_earlier_trial(write):
+        if not self._is_for_another_trial(write):
             self._tell(lambda timeline: timeline.before_write(write))
         return self.operator.started
 
     def after_write(self, write: proxy.Write, status: int) -> bool:
-        if not self._is_for_earlier_trial(write):
+        if not self._is_for_another_trial(write):
             self._tell(lambda timeline: timeline.after_write(write, status))
         return self.operator.started
 
@@ -56,14 +64,14 @@ class Traffic:
             self.error = error
             return None
 
-    def without_earlier_trials(self, listing: Counter[str]) -> Counter[str]:
-        return Counter({line: n for line, n in listing.items() if not self._is_earlier(line)})
+    def without_other_trials(self, listing: Counter[str]) -> Counter[str]:
+        return Counter({line: n for line, n in listing.items() if not self._is_anothers(line)})
 
-    def _is_for_earlier_trial(self, write: proxy.Write) -> bool:
-        return self._is_earlier(write.path + write.body.decode(errors="replace"))
+    def _is_for_another_trial(self, write: proxy.Write) -> bool:
+        return self._is_anothers(write.path + write.body.decode(errors="replace"))
 
-    def _is_earlier(self, text: str) -> bool:
-        def mentions(words: list[str]) -> bool:
-            return any(word in text for word in words)
+    def is_current(self, text: str) -> bool:
+        return any(name in text for name in self._current)
 
-        return mentions(self.earlier) and not mentions(self.current)
+    def _is_anothers(self, text: str) -> bool:
+        return not self.is_current(text) and any(name in text for name in self._all_names)

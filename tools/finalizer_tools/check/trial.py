@@ -55,7 +55,7 @@ class Trial:
         traffic, listing = self.harness.traffic, self.harness.listing
         self.timeline = traffic.timeline = Timeline(
             lambda: self.cluster.read(self.sample),
-            lambda: traffic.without_earlier_trials(listing.read()),
+            lambda: traffic.without_other_trials(listing.read()),
             self.operator.kill,
         )
 
@@ -77,21 +77,53 @@ class Trial:
         """How long a resource may outlive its object."""
         return max(self.timeout / 9, 2 * self.pause)
 
+    @property
+    def grace_to_go(self) -> float:
+        """How long to give an object that may rightly be held, before what holds it is removed."""
+        return min(self.grace, self.patience("stuck"))
+
+    @property
+    def overdue(self) -> float:
+        """Longer than any of its deletions has taken."""
+        return min(max(self.pause, 2 * self.harness.history.slowest_release), self.timeout)
+
     def patience(self, problem: Problem) -> float:
         """How long before something counts as stuck or unfinished.
 
         The whole of --timeout is spent only once for each problem, so no flaw rests on a short
         wait alone: the operator has by then been seen to have that problem.
         """
-        history = self.harness.history
-        if problem != self.replay_of and problem not in history.proven:
-            return self.timeout
-        return min(2 * max(self.pause, history.slowest_release), self.timeout)
+        if problem == self.replay_of:
+            return self.overdue
+        if problem in self.harness.history.proven:
+            return min(max(2 * self.pause, self.overdue), self.timeout)
+        return self.timeout
 
     def wait(self, condition: Callable[[], object], silence: float) -> bool:
         """Wait for the condition. False after `silence` seconds in which nothing happens."""
+        return self._wait(condition, lambda: silence)
+
+    def wait_in_vain(
+        self, problem: Problem, condition: Callable[[], object], extra: float = 0
+    ) -> int | None:
+        """None once the condition holds. Otherwise the seconds after which that is `problem`.
+
+        The next checks may start meanwhile, and one that proves the problem shortens this wait.
+        """
+
+        def silence() -> float:
+            patience = self.patience(problem)
+            if patience == self.timeout and self.timeline.quiet_for() > self.overdue + extra:
+                self.harness.next_may_start.set()
+            return patience + extra
+
+        if self._wait(condition, silence):
+            return None
+        return round(max(silence(), self.timeline.quiet_for() - 1))
+
+    def _wait(self, condition: Callable[[], object], silence: Callable[[], float]) -> bool:
         timeline = self.timeline
-        deadline = time.monotonic() + silence + 3 * self.timeout  # if it never falls silent
+        deadline = time.monotonic() + silence() + 3 * self.timeout  # if it never falls silent
         while True:
             self._restart_if_it_exited()
             with timeline.lock:
@@ -101,17 +133,20 @@ class Trial:
                     raise error
                 if condition():
                     return True
-                if min(was_quiet, timeline.quiet_for()) > silence or began > deadline:
+                if min(was_quiet, timeline.quiet_for()) > silence() or began > deadline:
                     return False
                 timeline.activity.clear()
             # Leave the operator at least half of the time, however slow the listing is.
             time.sleep(time.monotonic() - began)
             # The proxy tells of each write at once. All else has to be polled for.
             quiet = timeline.quiet_for()
-            timeline.activity.wait(min(0.15 + quiet / 4, 0.5, silence - quiet))
+            timeline.activity.wait(min(0.15 + quiet / 4, 0.5, silence() - quiet))
 
     def wait_gone(self, body: Object, silence: float) -> bool:
-        return self.wait(lambda: not self.cluster.read(body), silence)
+        return self.wait(lambda: self.is_gone(body), silence)
+
+    def is_gone(self, body: Object) -> bool:
+        return not self.cluster.read(body)
 
     def rest(self, silence: float) -> None:
         """Wait until nothing has happened for that long, or a planned crash has happened."""
@@ -137,20 +172,18 @@ class Trial:
     def add(self, body: Object) -> Object:
         created = self.harness.apply(body)
         self.created.append(created)
-        self.harness.traffic.current.append(created["metadata"]["uid"])
+        self.harness.traffic.add_name(created["metadata"]["uid"])
         return created
 
-    def wait_until_made(self, patience: float, silence: float = BRIEF) -> bool:
+    def wait_until_made(self) -> bool:
         """Wait until it has its resources and the operator rests, or has crashed as planned."""
-        timeline, usual = self.timeline, self.usual
-
-        def has_resources() -> bool:
-            return timeline.made.total() >= usual.resources or not self.operator.started
-
-        if not self.wait(has_resources, patience):
+        if not self.wait(self._has_resources, self.timeout):
             return False
-        self.wait_for_usual_writes(silence)
+        self.wait_for_usual_writes()
         return True
+
+    def _has_resources(self) -> bool:
+        return self.timeline.made.total() >= self.usual.resources or not self.operator.started
 
     def wait_for_usual_writes(self, silence: float = BRIEF) -> None:
         """Or until the operator rests without having made them all."""
@@ -166,7 +199,7 @@ class Trial:
 
     def provision(self, finalizers: list[str] | None = None) -> None:
         self.create(finalizers)
-        if not self.wait_until_made(self.timeout):
+        if not self.wait_until_made():
             raise Skip(
                 "a new object did not get its resources. If the sample's spec names a resource,"
                 " use ${NAME} there, so that what an earlier trial left is not in the way"
@@ -192,18 +225,18 @@ class Trial:
     # Judgement.
 
     def require_made(self, silence: float = BRIEF) -> None:
-        if not self.wait_until_made(patience := self.patience("unfinished"), silence):
+        if waited := self.wait_in_vain("unfinished", self._has_resources):
             has = f"{self.timeline.made.total()} of its {self.usual.resources} resources"
-            raise self.finding("unfinished", f"the object has {has} after {patience:.0f} s")
+            raise self.finding("unfinished", f"the object has {has} after {waited} s")
+        self.wait_for_usual_writes(silence)
 
     def require_clean_end(self, silence: float = BRIEF) -> None:
         """The deleted object must go, and so must all that was made for it."""
         timeline, history, began = self.timeline, self.harness.history, time.monotonic()
         self.end_is_judged = True
-        patience = self.patience("stuck") + self.extra_grace
-        if not self.wait(lambda: not timeline.object, patience):
+        if waited := self.wait_in_vain("stuck", lambda: not timeline.object, self.extra_grace):
             held = f"the object is still held by {', '.join(timeline.finalizers)}"
-            raise self.finding("stuck", f"{held} after {patience:.0f} s")
+            raise self.finding("stuck", f"{held} after {waited} s")
         history.slowest_release = max(history.slowest_release, time.monotonic() - began)
         self.rest(silence)
         # An object that the operator does not usually create may be its note to clean up later.

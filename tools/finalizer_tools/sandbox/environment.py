@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-INHERITED = ("PATH", "LANG", "TZ", "PYTHONPYCACHEPREFIX")
+INHERITED = ("PATH", "LANG", "TZ", "PYTHONPYCACHEPREFIX", "GOMAXPROCS")
 NO_AMBIENT_AWS = {
     "AWS_CONFIG_FILE": os.devnull,
     "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
