@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 # Tests mostly wait, so more workers than cores pays. Each worker has a sandbox of its own.
 JOBS ?= 4
+# With several sandboxes at once, their Go servers use a fifth less CPU on one thread each.
+test test-slow test-oldest-kubernetes workshop-verify: export GOMAXPROCS = 1
 # Unless told not to, xdist sorts the files again by their size.
 ORDER = $(if $(SHUFFLE),-p support.shuffle --shuffle '$(SHUFFLE)' --no-loadscope-reorder)
 # For `make chaos`: see docs/contributing.md.
