@@ -141,6 +141,11 @@ def test_other_checks_run_while_an_object_is_stuck_and_each_keeps_its_own_findin
     assert overlaps(case) and "another sandbox" in " ".join(case.progress).partition(replay)[0]
 
 
+@given(Case(["sweeps", "needs-removal-by-hand"], ["operator-down", "finalizer-name"], 20))
+def test_a_second_copy_that_frees_the_waiting_object_hides_no_flaw(report, case):
+    assert overlaps(case) and findings(report)["operator-down"].problem == "stuck"
+
+
 @given(
     Case(["waits-after-start"], ["operator-down", "finalizer-name"], 30),
     Case(["listens", "waits-after-start"], ["operator-down", "finalizer-name"], 30),

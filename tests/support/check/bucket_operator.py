@@ -103,6 +103,9 @@ def provision(bucket, finalizers, name, uid):
         set_finalizers(bucket, [*finalizers, FINALIZER])
     elif "creates-once" in TRAITS:
         return
+    if "sweeps" in TRAITS:  # As if no other cluster used the store.
+        for each in set(store(bucket, "GET", "").split()) - {name}:
+            store(bucket, "DELETE", each)
     if "id-in-status" in TRAITS:
         name = bucket.get("status", {}).get("bucket") or f"{name}-{os.urandom(4).hex()}"
     owner = store(bucket, "GET", name)
@@ -131,6 +134,8 @@ def clean_up(bucket, name, uid):
         kube("GET", f"/api/v1/namespaces/{bucket['metadata']['namespace']}/secrets/login")
     if "waits-after-start" in TRAITS and uid not in remembered and time.monotonic() < started + 12:
         raise Refused("an earlier process's request may still land")
+    if "needs-removal-by-hand" in TRAITS and uid not in remembered and store(bucket, "GET", name):
+        raise Refused(f"an earlier process made {name}")
     if "relies-on-memory" in TRAITS and uid not in remembered:
         return
     if "gives-up" in TRAITS and failures[uid] >= 3:

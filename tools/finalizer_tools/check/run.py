@@ -12,7 +12,7 @@ from finalizer_tools.check.explain import explain, weigh_unrepeated
 from finalizer_tools.check.habits import History, UsualLife
 from finalizer_tools.check.harness import Harness, require_reachable
 from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Problem, Skip
-from finalizer_tools.check.overlap import new_sandbox, run_overlapping
+from finalizer_tools.check.overlap import Progress, new_sandbox, run_jobs
 from finalizer_tools.check.plan import Plan
 from finalizer_tools.check.report import CheckResult, Report, SkippedTrial
 from finalizer_tools.check.stage import play
@@ -20,7 +20,6 @@ from finalizer_tools.check.trial import Scenario
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.core import Sandbox
 
-Progress = Callable[[str], None]
 Attempt = Callable[[Problem | None], None]
 """Carries out a trial. For a replay it is given the problem that was found."""
 
@@ -52,24 +51,26 @@ class _Run:
         self._harness, self._plan, self._progress = harness, harness.plan, progress
         self._before = harness.listing.read_steady()
         self._usual = UsualLife()
-        self._wears_out = False
+        self._results: dict[str, CheckResult] = {}
+        self._may_wear_out = False
 
     def report(self) -> Report:
         wanted = {each.partition("/")[0] for each in self._plan.only}
-        results, jobs = [], {}
-        for check in CHECKS:
-            if not wanted or check.name in wanted or check in (LIFECYCLE, AUDIT):
-                results.append(result := CheckResult(check.name, check.title))
-                jobs[check.name] = partial(self._run_check, check, result)
+        checks = [
+            it for it in CHECKS if not wanted or it.name in wanted or it in (LIFECYCLE, AUDIT)
+        ]
+        jobs = {check.name: partial(self._run_check, check) for check in checks}
         first, *between, last = [jobs.pop(it) for it in (*RUN_FIRST, *jobs) if it in jobs]
         first(self._harness)
-        run_overlapping(between, self._harness, self._usual, self._progress)
+        run_jobs(between, self._harness, self._usual, self._progress)
         last(self._harness)
+        results = [self._results[check.name] for check in checks]
         left = sorted(self._left().elements())
         weigh_unrepeated([each for result in results for each in result.findings], left)
         return Report(results, left)
 
-    def _run_check(self, check: Check, result: CheckResult, harness: Harness) -> None:
+    def _run_check(self, check: Check, harness: Harness) -> None:
+        result = self._results[check.name] = CheckResult(check.name, check.title)
         began = time.monotonic()
         if check is LIFECYCLE:
             self._try(check, check.name, self._learn, result)
@@ -96,6 +97,7 @@ class _Run:
 
     def _run_trials(self, check: Check, result: CheckResult, harness: Harness) -> None:
         """In order, and without --keep-going only up to the first finding that stands."""
+        self._may_wear_out |= check.lives > 1  # Other checks may begin before this one knows.
         trials: dict[str, Scenario] = {}
         first = f"{check.name}/undisturbed"
         if check.first:
@@ -105,6 +107,8 @@ class _Run:
             trials[f"{check.name}/{name}".rstrip("/")] = scenario
         chosen = [name for name in _chosen(check, list(trials), self._plan) if name != first]
         for number, name in enumerate(chosen, 1):
+            if harness.history.overlap_is_called_off:
+                return
             stands = any(each.repeated is not False for each in result.findings)
             if stands and not self._plan.keep_going:
                 result.trials_not_reached.append(name)
@@ -115,8 +119,8 @@ class _Run:
             )
         if result.trials_passed or result.findings:
             result.trials_skipped = [each for each in result.trials_skipped if each.applies]
-        if check.lives > 1 and result.findings:
-            self._wears_out = True
+        if check.lives > 1:
+            self._may_wear_out = bool(result.findings)
 
     def _try(
         self, check: Check, name: str, attempt: Attempt, result: CheckResult, counter: str = ""
@@ -145,7 +149,7 @@ class _Run:
     def _play(
         self, harness: Harness, check: Check, scenario: Scenario, replay_of: Problem | None
     ) -> None:
-        if self._wears_out or check.lives > 1:
+        if self._may_wear_out:
             harness.operator.kill()
         for life in range(1, check.lives + 1):
             try:

@@ -93,11 +93,11 @@ class Trial:
         The whole of --timeout is spent only once for each problem, so no flaw rests on a short
         wait alone: the operator has by then been seen to have that problem.
         """
-        if problem == self.replay_of:
-            return self.overdue
-        if problem in self.harness.history.proven:
-            return min(max(2 * self.pause, self.overdue), self.timeout)
-        return self.timeout
+        proven, replays = problem in self.harness.history.proven, problem == self.replay_of
+        if not (proven or replays):
+            return self.timeout
+        floor = self.pause if proven and replays else 2 * self.pause
+        return min(max(floor, self.overdue), self.timeout)
 
     def wait(self, condition: Callable[[], object], silence: float) -> bool:
         """Wait for the condition. False after `silence` seconds in which nothing happens."""
@@ -110,14 +110,18 @@ class Trial:
 
         The next checks may start meanwhile, and one that proves the problem shortens this wait.
         """
+        was_overdue = False
 
         def silence() -> float:
+            nonlocal was_overdue
             patience = self.patience(problem)
             if patience == self.timeout and self.timeline.quiet_for() > self.overdue + extra:
+                was_overdue = True
                 self.harness.next_may_start.set()
             return patience + extra
 
         if self._wait(condition, silence):
+            self.harness.history.was_only_slow |= was_overdue and self.usual.recorded
             return None
         return round(max(silence(), self.timeline.quiet_for() - 1))
 

@@ -27,8 +27,8 @@ def check_operator(
 ) -> dict[str, Any]:
     """Test an operator from outside, in a sandbox of its own. The arguments are the command's.
 
-    `exists` may also be a function, which is called from other threads, and `foreign` one that is
-    given the name. Prints the report, raises AssertionError for a flaw, and otherwise returns what
+    `exists` may also be a function, and `foreign` one that is given the name. Both are called from
+    other threads. Prints the report, raises AssertionError for a flaw, and otherwise returns what
     `-o json` prints.
     """
     __tracebackhide__ = True

@@ -17,11 +17,15 @@ from finalizers.runtime.reconcile import Outcome, Pass
 from finalizers.runtime.state import KindState
 
 _UNKNOWN_BACKENDS = "unknown backends"
-_SHORT_LISTING, _SHORT_LISTING_SECONDS = 1000, 1
-"""Deletions wait for a first listing this short. Until it ends, each step costs them a read."""
+_WAIT_FOR_LISTING_SECONDS = 1
+"""A deletion waits this long for the first listing. Until that ends, each step costs a read."""
+_LONG_LISTING_OBJECTS = 1000
+"""With more than these, the listing takes longer than that, so deletions do not wait."""
 _EARLY_DELETIONS = 500
 """This many keep the workers busy until kopf's listing has the rest."""
 _HEAD_START_SECONDS = 1
+_WATCH_BACKLOG_SECONDS = 0.1
+"""A new watch first brings the edits that were made during the listing."""
 
 
 class ObjectLoop:
@@ -65,7 +69,7 @@ class ObjectLoop:
         if not self._cache.is_behind or state is State.LIVE_WITHOUT_FINALIZER:
             return 0
         settled = state is State.LIVE_WITH_FINALIZER
-        return self._kind.settings.resync if settled else _SHORT_LISTING_SECONDS
+        return self._kind.settings.resync if settled else _WAIT_FOR_LISTING_SECONDS
 
     def _notice_if_unreleased(self, body: Body) -> None:
         name, uid = Name.of(body), body["metadata"]["uid"]
@@ -96,7 +100,9 @@ class ObjectLoop:
                     deleted.append(Name.of(body))
         early = deleted[:_EARLY_DELETIONS]
         for name in early:
-            self._queue.add(name, 0 if listed > _SHORT_LISTING else _SHORT_LISTING_SECONDS)
+            self._queue.add(
+                name, 0 if listed > _LONG_LISTING_OBJECTS else _WAIT_FOR_LISTING_SECONDS
+            )
         # Once kopf goes on, each request of a pass waits while a whole page is delivered.
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_HEAD_START_SECONDS):
@@ -104,6 +110,9 @@ class ObjectLoop:
                     await asyncio.sleep(0.02)
 
     def _on_watch_open(self) -> None:
+        asyncio.get_running_loop().call_later(_WATCH_BACKLOG_SECONDS, self._on_caught_up)
+
+    def _on_caught_up(self) -> None:
         """The first listing has ended, so the objects that waited for that get their passes."""
         if self._cache.is_behind:
             self._cache.is_behind = False
