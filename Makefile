@@ -6,8 +6,8 @@ INSTALLED := $(VENV)/.installed
 JOBS ?= 4
 # With several sandboxes at once, their Go servers use a fifth less CPU on one thread each.
 test test-slow test-oldest-kubernetes workshop-verify: export GOMAXPROCS = 1
-# Unless told not to, xdist sorts the files again by their size.
-ORDER = $(if $(SHUFFLE),-p support.shuffle --shuffle '$(SHUFFLE)' --no-loadscope-reorder)
+# Unless told not to, xdist sorts the files again by their number of tests.
+ORDER = --no-loadscope-reorder $(if $(SHUFFLE),-p support.shuffle --shuffle '$(SHUFFLE)')
 # For `make chaos`: see docs/contributing.md.
 SEED := 1
 LIFETIMES := 1000
