@@ -124,21 +124,34 @@ STICKS = ["crash-api/create/after-write-1/delete", "crash-backend/delete/after-c
 
 
 def overlaps(case):
-    return any("another sandbox" in line for line in case.progress)
+    return any("copies of the operator" in line for line in case.progress)
 
 
-@given(Case(["missing-is-an-error", "deletes-by-name"], [*STICKS, "same-spec/other-name"], 25))
-def test_other_checks_run_while_an_object_is_stuck_and_each_keeps_its_own_finding(report, case):
+@given(
+    Case(
+        ["missing-is-an-error", "deletes-by-name", "keeps-notes"],
+        [*STICKS, "operator-down", "same-spec/other-name"],
+        40,
+    )
+)
+def test_copies_go_on_while_an_object_is_stuck_and_what_they_do_to_each_other_is_no_finding(
+    report, case
+):
+    """The stuck copy overwrites the others' notes, so that `operator-down` leaks in a copy."""
     found = findings(report)
     assert {trial: (each.problem, each.repeated) for trial, each in found.items()} == {
         STICKS[0]: ("stuck", True),
         STICKS[1]: ("stuck", True),
         "same-spec/other-name": ("destroyed", True),
     }
-    assert int(found[STICKS[0]].message.split()[-2]) >= 25
+    assert int(found[STICKS[0]].message.split()[-2]) >= 40
     assert not any(each.left for each in (found[STICKS[0]], found[STICKS[1]]))
-    replay = next(line for line in case.progress if line.startswith(f"{STICKS[0]} again"))
-    assert overlaps(case) and "another sandbox" in " ".join(case.progress).partition(replay)[0]
+    assert overlaps(case)
+
+
+@given(Case(["newest-leads", "waits-after-start"], ["operator-down", "finalizer-name"], 20))
+def test_a_slow_operator_that_its_copy_shuts_out_is_not_called_stuck(report, case):
+    assert overlaps(case) and set(results(report).values()) == {"passed"}
 
 
 @given(Case(["sweeps", "needs-removal-by-hand"], ["operator-down", "finalizer-name"], 20))

@@ -4,6 +4,7 @@ It uses only the standard library, so it starts quickly and has nothing of ours 
 """
 
 import base64
+import functools
 import http.client
 import json
 import os
@@ -118,6 +119,8 @@ def provision(bucket, finalizers, name, uid):
     if bucket.get("status", {}).get("bucket", name) != name:
         drop_all_but(bucket, name, uid)
     remembered.add(uid)
+    if "keeps-notes" in TRAITS:
+        store(bucket, "PUT", f".made?owner={','.join(remembered)}")
     if FINALIZER not in finalizers and "finalizer-last" in TRAITS:
         set_finalizers(bucket, [*finalizers, FINALIZER])
     set_status(bucket, bucket=name)
@@ -136,6 +139,11 @@ def clean_up(bucket, name, uid):
         raise Refused("an earlier process's request may still land")
     if "needs-removal-by-hand" in TRAITS and uid not in remembered and store(bucket, "GET", name):
         raise Refused(f"an earlier process made {name}")
+    if "keeps-notes" in TRAITS and store(bucket, "GET", name) and uid not in remembered:
+        if uid not in store(bucket, "GET", ".made"):
+            return
+    elif "keeps-notes" in TRAITS:  # On each try, over those of any other copy.
+        store(bucket, "PUT", f".made?owner={','.join(remembered)}")
     if "relies-on-memory" in TRAITS and uid not in remembered:
         return
     if "gives-up" in TRAITS and failures[uid] >= 3:
@@ -156,7 +164,16 @@ def clean_up(bucket, name, uid):
     released.add(uid)
 
 
+@functools.cache
+def take_the_lead(address):
+    store({"spec": {"store": address}}, "PUT", f".leader?owner={os.getpid()}")
+
+
 def reconcile(bucket):
+    if "newest-leads" in TRAITS:
+        take_the_lead(bucket["spec"]["store"])
+        if store(bucket, "GET", ".leader") != str(os.getpid()):
+            raise Refused("a newer process has taken over")
     metadata, name = bucket["metadata"], bucket["spec"]["bucket"]
     finalizers, uid = metadata.get("finalizers", []), metadata["uid"]
     if "deletionTimestamp" not in metadata:

@@ -3,6 +3,7 @@
 GET /NAME gives the owner. PUT /NAME?owner=UID creates it or sets its missing owner.
 DELETE /NAME removes it. GET /?owner=UID lists that owner's buckets, and GET / all.
 POST /?owner=UID refuses every later PUT by that owner.
+PUT /.NAME?owner=TEXT stores a note, which GET /.NAME gives and no listing shows.
 """
 
 import threading
@@ -23,6 +24,10 @@ class Handler(BaseHTTPRequestHandler):
     do_GET = do_PUT = do_POST = do_DELETE = answer
 
     def act(self, buckets, name, owner):
+        if name.startswith("."):
+            if self.command == "PUT":
+                self.server.notes[name] = owner
+            return 200, self.server.notes.get(name, "")
         if self.command == "POST":
             self.server.retired.add(owner)
         elif self.command == "PUT":
@@ -45,6 +50,7 @@ class Store(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.buckets, self.retired, self.lock = {}, set(), threading.Lock()
+        self.notes = {}
         self.address = f"127.0.0.1:{self.server_port}"
 
     def names(self):

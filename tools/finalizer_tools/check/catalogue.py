@@ -30,6 +30,8 @@ class Check:
     """A trial, named `undisturbed`, that always runs because the others are planned from it."""
     lives: int = 1
     """How many objects go through each trial, one after another, in one operator process."""
+    warms_up: bool = False
+    """Whether a plain life precedes each trial, since a process's first may send other requests."""
 
 
 def _named(**scenarios: Scenario) -> Trials:
@@ -233,6 +235,7 @@ CHECKS = [
             )
         },
         needs="backend",
+        warms_up=True,
     ),
     # No object can be created after this one.
     Check(

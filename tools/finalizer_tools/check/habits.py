@@ -40,11 +40,3 @@ class History:
     """What each trial had left at the backend when it was judged."""
     names: list[str] = field(default_factory=list)
     """Those of all trials that have begun, and their objects' uids."""
-    overlapping: bool = False
-    """Whether a second copy of the operator has been started: see overlap.py."""
-    was_only_slow: bool = False
-    """Whether a wait that was overdue has ended well."""
-
-    @property
-    def overlap_is_called_off(self) -> bool:
-        return self.overlapping and self.was_only_slow

@@ -40,8 +40,8 @@ class Harness:
     def __init__(self, plan: Plan, sandbox: Sandbox, history: History, stack: ExitStack) -> None:
         self.plan, self.sandbox, self.cluster = plan, sandbox, sandbox.cluster
         self.traffic, self.history = Traffic(history.names), history
-        self.next_may_start = threading.Event()
-        """Set when the check that runs here begins a long wait: see overlap.py."""
+        self.on_overdue: Callable[[], None] = lambda: None
+        """Called while a trial waits for longer than the operator usually takes."""
         self._loop = stack.enter_context(_event_loop_in_a_thread())
         servers = AsyncExitStack()
         stack.callback(lambda: self.call(servers.aclose()))

@@ -17,6 +17,8 @@ Problem = Literal[
     "silent",
     "unqualified",
 ]
+LONG_WAITS: frozenset[Problem] = frozenset({"stuck", "unfinished"})
+"""These take the whole of --timeout to show."""
 
 
 @dataclass
@@ -38,6 +40,10 @@ class Skip(Exception):
 
 class Inapplicable(Skip):
     """The trial means nothing for this sample, so its check is complete without it."""
+
+
+Outcome = Finding | Skip | None
+"""How a trial ended. None if it passed."""
 
 
 class CannotCheck(Failure):

@@ -1,31 +1,40 @@
-"""Going on with the next checks while one waits to see whether an object is stuck.
+"""Trying the later checks while one trial waits to see whether its object is stuck.
 
-That wait needs an operator that nobody restarts. So the waiting check keeps its sandbox and its
-process, and the next checks get new ones. Two copies of an operator may disturb each other at the
-backend, so their results count only if the wait proves a flaw. Otherwise those checks run again.
+That wait needs an operator that nobody restarts. So the later checks get copies of the operator,
+each in a sandbox of its own. The copies share the backend, where they could disturb each other.
+Two rules keep that out of the report:
+
+- The first copy is a bystander, which only keeps one object. Unless that object comes through
+  unharmed, nothing that was seen meanwhile counts, not even the wait.
+- What a copy finds is replayed after all of them have ended: see `run.py`.
 """
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from finalizer_tools.check import lifecycle
 from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness
-from finalizer_tools.check.outcomes import CannotCheck, Finding, Skip
-from finalizer_tools.check.stage import play
+from finalizer_tools.check.outcomes import LONG_WAITS, CannotCheck, Finding, Outcome, Skip
+from finalizer_tools.check.stage import Attempt, outcome_of, play
+from finalizer_tools.check.trial import Trial
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.core import Sandbox
 
-MOST_SANDBOXES = 6
-"""Each takes about 400 MB."""
+MOST_COPIES = 6
+"""The sandbox of each takes about 400 MB."""
 SHORTEST_TIMEOUT = 20
-"""A shorter wait is over about as soon as another sandbox is ready."""
+"""A shorter wait is over about as soon as the copies are ready."""
 
-Job = Callable[[Harness], None]
-"""Runs one check, in place of any earlier run of it."""
+Trials = Iterable[tuple[str, Attempt]]
+"""Those of one check, by name."""
 Progress = Callable[[str], None]
 
 
@@ -35,79 +44,113 @@ def new_sandbox() -> Iterator[Sandbox]:
         yield sandbox
 
 
-def run_jobs(jobs: Sequence[Job], first: Harness, usual: UsualLife, progress: Progress) -> None:
-    """Start each job when the one before it has ended, or has begun a long wait."""
-    history, done = first.history, 0
-    if first.plan.timeout >= SHORTEST_TIMEOUT and _can_run_twice(first, usual):
-        done = _run_overlapping(jobs, first, usual, progress)
-    if done < len(jobs) and history.overlapping:
-        progress("that proved no flaw, so those checks run again, one at a time")
-    history.overlapping = False
-    for job in jobs[done:]:
-        job(first)
+class Copies:
+    """They take turns: each goes through the checks until it has a long wait of its own."""
 
+    def __init__(
+        self, first: Harness, usual: UsualLife, checks: Iterable[Trials], progress: Progress
+    ) -> None:
+        self._first, self._usual, self._progress = first, usual, progress
+        self._checks = deque(checks)
+        self._history = replace(first.history, proven=set(first.history.proven))
+        self._threads = ThreadPoolExecutor(MOST_COPIES)
+        self._copies: list[Future[None]] = []
+        self._harnesses: list[Harness] = []
+        self._wait_is_over = threading.Event()
+        self._bystander_is_unharmed = False
+        self._outcomes: dict[str, Outcome] = {}
 
-def _run_overlapping(
-    jobs: Sequence[Job], first: Harness, usual: UsualLife, progress: Progress
-) -> int:
-    """Returns how many of the jobs have a result that counts."""
-    history, harnesses, started = first.history, [first], list[Future[None]]()
-    ran_alone, may_add = 0, True
-    close = ExitStack().close  # Nothing: the first sandbox is the caller's.
-    with ExitStack() as stack, ThreadPoolExecutor(MOST_SANDBOXES) as threads:
+    @property
+    def started(self) -> bool:
+        return bool(self._copies)
+
+    def run_beside(self, attempt: Callable[[], None]) -> tuple[Outcome, dict[str, Outcome]]:
+        """The attempt's outcome, and those of the copies' trials.
+
+        If copies were started and there are none of the latter, the former does not count.
+        """
+        self._first.on_overdue = self._start
         try:
-            for job in jobs:
-                another = None
-                if started and not started[-1].done() and may_add and not history.was_only_slow:
-                    progress("that may take long, so the next checks get another sandbox")
-                    if not history.overlapping:
-                        history.overlapping, ran_alone = True, len(started) - 1
-                    if another := _another(first, usual, parts := stack.enter_context(ExitStack())):
-                        _when_done(started[-1], close)
-                        harnesses, close = [*harnesses, another], parts.close
-                    may_add = another is not None and len(harnesses) < MOST_SANDBOXES
-                if started and not another:
-                    started[-1].exception()  # Waits for it.
-                for each in filter(Future.done, started):
-                    each.result()
-                if history.overlap_is_called_off:
-                    break
-                current = harnesses[-1]
-                current.next_may_start.clear()
-                started.append(threads.submit(job, current))
-                _when_done(started[-1], current.next_may_start.set)
-                current.next_may_start.wait()
-            for each in started:
-                each.result()
-        except BaseException:
-            for harness in harnesses:
+            outcome = outcome_of(attempt)
+            waited_in_vain = (
+                {outcome.problem} & LONG_WAITS if isinstance(outcome, Finding) else set()
+            )
+            self._history.proven |= waited_in_vain  # That ends the copies' waits for the same.
+            self._wait_is_over.set()
+            for copy in self._copies:
+                copy.result()
+        finally:
+            self._first.on_overdue = lambda: None
+            self._wait_is_over.set()
+            for harness in self._harnesses:
                 harness.traffic.error = CannotCheck("the run has ended")  # Its trial raises this.
-            raise
-    if history.overlapping and (history.was_only_slow or not history.proven):
-        first.restore_crd()
-        return ran_alone
-    return len(jobs)
+            self._threads.shutdown()
+        if self.started:
+            self._first.operator.kill()  # A copy may have taken over from it.
+        # A wait that ended well may have been ended by a copy.
+        return outcome, self._outcomes if waited_in_vain and self._bystander_is_unharmed else {}
 
+    def _start(self) -> None:
+        if self._checks and not self.started and _can_run_twice(self._first, self._usual):
+            self._progress("that may take long, so copies of the operator try the later checks")
+            self._copies.append(self._threads.submit(self._run_copy, None))
 
-def _when_done(job: Future[None], call: Callable[[], None]) -> None:
-    job.add_done_callback(lambda _: call())
+    def _run_copy(self, previous_turn_is_over: threading.Event | None) -> None:
+        """Its sandbox starts during the previous copy's turn. The first is the bystander."""
+        my_turn_is_over = threading.Event()
+        if not self._goes_on():
+            return
+        try:
+            with new_sandbox() as sandbox:
+                if previous_turn_is_over:
+                    previous_turn_is_over.wait()
+                if not self._goes_on():
+                    return
+                self._copies.append(self._threads.submit(self._run_copy, my_turn_is_over))
+                with Harness.around(self._first.plan, sandbox, self._history) as harness:
+                    self._harnesses.append(harness)
+                    work = self._try_checks if previous_turn_is_over else self._stand_by
+                    work(harness, my_turn_is_over)
+        except (Failure, Finding, Skip):
+            self._checks.clear()  # The run itself will try them.
+        finally:
+            my_turn_is_over.set()
+
+    def _goes_on(self) -> bool:
+        return bool(self._checks) and not self._wait_is_over.is_set()
+
+    def _stand_by(self, harness: Harness, my_turn_is_over: threading.Event) -> None:
+        def keep_an_object(trial: Trial) -> None:
+            timeline = trial.timeline
+            trial.provision()
+            timeline.guard(timeline.made)
+            my_turn_is_over.set()
+            while not trial.wait(self._wait_is_over.is_set, trial.timeout):
+                timeline.touch()
+            if timeline.destroyed():
+                raise Skip("another copy destroyed its resource")
+
+        play(keep_an_object, harness, self._usual)  # This ends with the object's deletion.
+        self._bystander_is_unharmed = True
+
+    def _try_checks(self, harness: Harness, my_turn_is_over: threading.Event) -> None:
+        play(lifecycle.record, harness, self._usual)  # Some writes are made only in a first life.
+        harness.on_overdue = my_turn_is_over.set
+        while self._goes_on() and not my_turn_is_over.is_set():
+            for name, attempt in self._checks.popleft():
+                if self._wait_is_over.is_set():
+                    return
+                self._progress(f"{name}, by a copy")
+                outcome = self._outcomes[name] = outcome_of(partial(attempt, harness, None))
+                if isinstance(outcome, Finding) and not harness.plan.keep_going:
+                    break
 
 
 def _can_run_twice(harness: Harness, usual: UsualLife) -> bool:
     """Not if two copies would want one port or one resource, or their lines could be mixed up."""
-    shares_an_object = bool(harness.applied_for_the_operator)
-    return usual.resources_are_named and not shares_an_object and not harness.operator.listens()
-
-
-def _another(first: Harness, usual: UsualLife, parts: ExitStack) -> Harness | None:
-    """None if a second copy of the operator does not get through a plain life."""
-    before = first.listing.read()
-    try:
-        sandbox = parts.enter_context(new_sandbox())
-        harness = parts.enter_context(Harness.around(first.plan, sandbox, first.history))
-        play(lifecycle.record, harness, usual)  # Some writes are made only in a first life.
-    except (Failure, Finding, Skip):
-        parts.close()
-        first.history.accounted_for.update(first.listing.read() - before)
-        return None
-    return harness
+    return (
+        harness.plan.timeout >= SHORTEST_TIMEOUT
+        and usual.resources_are_named
+        and not harness.applied_for_the_operator
+        and not harness.operator.listens()
+    )

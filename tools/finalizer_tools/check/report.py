@@ -130,7 +130,7 @@ class Report:
                 "",
                 "Remove these from the backend. They were made by --foreign, were kept",
             ]
-            lines += ["by a parent or when the CRD was deleted, or belong to a finding above:"]
+            lines += ["by a parent or when the CRD was deleted, or were left by a try that failed:"]
             lines += [f"  {line}" for line in _first(self.left)]
         trials = self.trial_counts()
         hint = " (--keep-going runs them)" if trials["notReached"] else ""

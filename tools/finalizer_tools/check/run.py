@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -11,17 +11,22 @@ from finalizer_tools.check.catalogue import AUDIT, CHECKS, LIFECYCLE, RUN_FIRST,
 from finalizer_tools.check.explain import explain, weigh_unrepeated
 from finalizer_tools.check.habits import History, UsualLife
 from finalizer_tools.check.harness import Harness, require_reachable
-from finalizer_tools.check.outcomes import CannotCheck, Finding, Inapplicable, Problem, Skip
-from finalizer_tools.check.overlap import Progress, new_sandbox, run_jobs
+from finalizer_tools.check.outcomes import (
+    LONG_WAITS,
+    CannotCheck,
+    Finding,
+    Inapplicable,
+    Outcome,
+    Problem,
+    Skip,
+)
+from finalizer_tools.check.overlap import Copies, Progress, new_sandbox
 from finalizer_tools.check.plan import Plan
 from finalizer_tools.check.report import CheckResult, Report, SkippedTrial
-from finalizer_tools.check.stage import play
+from finalizer_tools.check.stage import Attempt, outcome_of, play
 from finalizer_tools.check.trial import Scenario
 from finalizer_tools.errors import Failure
 from finalizer_tools.sandbox.core import Sandbox
-
-Attempt = Callable[[Problem | None], None]
-"""Carries out a trial. For a replay it is given the problem that was found."""
 
 
 def run(plan: Plan, progress: Progress) -> Report:
@@ -51,26 +56,29 @@ class _Run:
         self._harness, self._plan, self._progress = harness, harness.plan, progress
         self._before = harness.listing.read_steady()
         self._usual = UsualLife()
-        self._results: dict[str, CheckResult] = {}
         self._may_wear_out = False
+        self._may_start_copies = True
+        self._seen_by_copies: dict[str, Outcome] = {}
+        self._later_checks: list[Check] = []
 
     def report(self) -> Report:
         wanted = {each.partition("/")[0] for each in self._plan.only}
         checks = [
             it for it in CHECKS if not wanted or it.name in wanted or it in (LIFECYCLE, AUDIT)
         ]
-        jobs = {check.name: partial(self._run_check, check) for check in checks}
-        first, *between, last = [jobs.pop(it) for it in (*RUN_FIRST, *jobs) if it in jobs]
-        first(self._harness)
-        run_jobs(between, self._harness, self._usual, self._progress)
-        last(self._harness)
-        results = [self._results[check.name] for check in checks]
+        order = [*RUN_FIRST, *(check.name for check in checks)]
+        self._later_checks = sorted(checks, key=lambda check: order.index(check.name))
+        results = []
+        while self._later_checks:
+            results.append(self._run_check(self._later_checks.pop(0)))
+        listed = [check.name for check in checks]
+        results.sort(key=lambda result: listed.index(result.name))
         left = sorted(self._left().elements())
         weigh_unrepeated([each for result in results for each in result.findings], left)
         return Report(results, left)
 
-    def _run_check(self, check: Check, harness: Harness) -> None:
-        result = self._results[check.name] = CheckResult(check.name, check.title)
+    def _run_check(self, check: Check) -> CheckResult:
+        result = CheckResult(check.name, check.title)
         began = time.monotonic()
         if check is LIFECYCLE:
             self._try(check, check.name, self._learn, result)
@@ -79,8 +87,9 @@ class _Run:
         elif reason := self._why_not(check):
             result.trials_skipped.append(SkippedTrial(check.name, reason))
         else:
-            self._run_trials(check, result, harness)
+            self._run_trials(check, result)
         result.seconds = time.monotonic() - began
+        return result
 
     def _why_not(self, check: Check) -> str | None:
         relay = self._harness.relay
@@ -95,68 +104,85 @@ class _Run:
             return f"the operator made no {what}"
         return None
 
-    def _run_trials(self, check: Check, result: CheckResult, harness: Harness) -> None:
-        """In order, and without --keep-going only up to the first finding that stands."""
-        self._may_wear_out |= check.lives > 1  # Other checks may begin before this one knows.
-        trials: dict[str, Scenario] = {}
+    def _trials(self, check: Check) -> Iterator[tuple[str, Attempt]]:
+        """Those that --only leaves. Each is to be run before the next is asked for."""
         first = f"{check.name}/undisturbed"
         if check.first:
-            trials[first] = check.first
-            self._try(check, first, partial(self._play, harness, check, check.first), result)
-        for name, scenario in check.trials(self._usual):
-            trials[f"{check.name}/{name}".rstrip("/")] = scenario
-        chosen = [name for name in _chosen(check, list(trials), self._plan) if name != first]
-        for number, name in enumerate(chosen, 1):
-            if harness.history.overlap_is_called_off:
-                return
+            yield first, partial(self._play, check, check.first)
+        trials = {f"{check.name}/{name}".rstrip("/"): it for name, it in check.trials(self._usual)}
+        for name in _chosen(check, [first, *trials] if check.first else [*trials], self._plan):
+            if name != first:
+                yield name, partial(self._play, check, trials[name])
+
+    def _run_trials(self, check: Check, result: CheckResult) -> None:
+        """In order, and without --keep-going only up to the first finding that stands."""
+        for name, attempt in self._trials(check):
             stands = any(each.repeated is not False for each in result.findings)
             if stands and not self._plan.keep_going:
                 result.trials_not_reached.append(name)
-                continue
-            counter = f" ({number} of {len(chosen)})" if len(chosen) > 1 else ""
-            self._try(
-                check, name, partial(self._play, harness, check, trials[name]), result, counter
-            )
+            else:
+                self._try(check, name, attempt, result)
         if result.trials_passed or result.findings:
             result.trials_skipped = [each for each in result.trials_skipped if each.applies]
         if check.lives > 1:
             self._may_wear_out = bool(result.findings)
 
-    def _try(
-        self, check: Check, name: str, attempt: Attempt, result: CheckResult, counter: str = ""
-    ) -> None:
-        self._progress(name + counter)
-        try:
-            attempt(None)
-            result.trials_passed.append(name)
-        except Skip as skip:
-            applies = not isinstance(skip, Inapplicable)
-            result.trials_skipped.append(SkippedTrial(name, str(skip), applies))
-        except Finding as finding:
-            self._progress(f"{name} again, to see whether '{finding.problem}' repeats")
-            repeated = _repeats(attempt, finding)
-            if repeated and not finding.only_warns and finding.problem in ("stuck", "unfinished"):
-                self._harness.history.proven.add(finding.problem)
-            agents = self._harness.traffic.user_agents.copy()
-            result.findings.append(explain(check, name, finding, repeated, agents))
-            self._progress(f"{name} found '{finding.problem}' {'twice' if repeated else 'once'}")
+    def _try(self, check: Check, name: str, attempt: Attempt, result: CheckResult) -> None:
+        by_a_copy = name in self._seen_by_copies
+        outcome = self._seen_by_copies.pop(name) if by_a_copy else self._first_try(name, attempt)
+        if outcome is None:
+            return result.trials_passed.append(name)
+        if isinstance(outcome, Skip):
+            applies = not isinstance(outcome, Inapplicable)
+            return result.trials_skipped.append(SkippedTrial(name, str(outcome), applies))
 
-    def _learn(self, replay_of: Problem | None) -> None:
+        problem, proven = outcome.problem, self._harness.history.proven
+        self._progress(f"{name} again, to see whether '{problem}' repeats")
+        again = outcome_of(partial(attempt, self._harness, problem))
+        if by_a_copy and not (isinstance(again, Finding) and again.problem == problem):
+            return self._try(check, name, attempt, result)  # It may have been the copies' doing.
+        # A replay that could not be carried out says nothing against the finding.
+        repeated = None if isinstance(again, Skip) else again is not None
+        if repeated and not outcome.only_warns and problem in LONG_WAITS:
+            proven.add(problem)
+        if not proven:
+            self._seen_by_copies.clear()  # Their waits were cut short on the strength of this one.
+        agents = self._harness.traffic.user_agents.copy()
+        result.findings.append(explain(check, name, outcome, repeated, agents))
+        return self._progress(f"{name} found '{problem}' {'twice' if repeated else 'once'}")
+
+    def _first_try(self, name: str, attempt: Attempt) -> Outcome:
+        """Once in a run, copies of the operator try the later checks during a long wait."""
+        self._progress(name)
+        alone = partial(attempt, self._harness, None)
+        if self._may_start_copies:
+            later = [self._trials(it) for it in self._later_checks if not self._why_not(it)]
+            copies = Copies(self._harness, self._usual, later, self._progress)
+            outcome, self._seen_by_copies = copies.run_beside(alone)
+            self._may_start_copies = not copies.started
+            if self._seen_by_copies or not copies.started:
+                return outcome
+            self._progress(f"{name} again, alone, since the copies may have had a part in that")
+        return outcome_of(alone)
+
+    def _learn(self, harness: Harness, replay_of: Problem | None) -> None:
         """The first life has writes and delays that happen only once. The second is the model."""
-        first = play(lifecycle.record, self._harness, UsualLife(), replay_of)
-        self._usual = play(lifecycle.record, self._harness, first, replay_of)
+        first = play(lifecycle.record, harness, UsualLife(), replay_of)
+        self._usual = play(lifecycle.record, harness, first, replay_of)
 
     def _play(
-        self, harness: Harness, check: Check, scenario: Scenario, replay_of: Problem | None
+        self, check: Check, scenario: Scenario, harness: Harness, replay_of: Problem | None
     ) -> None:
         if self._may_wear_out:
             harness.operator.kill()
+        if check.warms_up:
+            play(lifecycle.quick_life, harness, self._usual)
         for life in range(1, check.lives + 1):
             try:
                 play(scenario, harness, self._usual, replay_of)
             except Finding as finding:
                 if finding.problem == "duplicated" and not replay_of and self._miscounted(harness):
-                    return self._play(harness, check, scenario, None)
+                    return self._play(check, scenario, harness, None)
                 if check.lives > 1:
                     finding.message = f"for object number {life}, {finding.message}"
                 raise
@@ -184,17 +210,6 @@ class _Run:
 
     def _left(self) -> Counter[str]:
         return self._harness.listing.read() - self._before
-
-
-def _repeats(attempt: Attempt, finding: Finding) -> bool | None:
-    """None if the replay could not be carried out, which says nothing against the finding."""
-    try:
-        attempt(finding.problem)
-    except Skip:
-        return None
-    except Finding:
-        return True
-    return False
 
 
 def _chosen(check: Check, names: list[str], plan: Plan) -> list[str]:

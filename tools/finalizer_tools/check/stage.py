@@ -7,11 +7,13 @@ from typing import TypeVar
 
 from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness
-from finalizer_tools.check.outcomes import CannotCheck, Finding, Problem, Skip
+from finalizer_tools.check.outcomes import CannotCheck, Finding, Outcome, Problem, Skip
 from finalizer_tools.check.trial import BRIEF, Trial
 from finalizer_tools.sandbox.api import ClusterError
 
 T = TypeVar("T")
+Attempt = Callable[[Harness, Problem | None], None]
+"""Carries out a trial. For a replay it is given the problem that was found."""
 
 
 def play(
@@ -34,6 +36,14 @@ def play(
         raise
     _clear_away(trial)
     return result
+
+
+def outcome_of(attempt: Callable[[], object]) -> Outcome:
+    try:
+        attempt()
+    except (Finding, Skip) as outcome:
+        return outcome
+    return None
 
 
 def _play_and_audit(scenario: Callable[[Trial], T], trial: Trial) -> T:

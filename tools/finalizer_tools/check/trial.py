@@ -96,8 +96,11 @@ class Trial:
         proven, replays = problem in self.harness.history.proven, problem == self.replay_of
         if not (proven or replays):
             return self.timeout
-        floor = self.pause if proven and replays else 2 * self.pause
-        return min(max(floor, self.overdue), self.timeout)
+        if proven and replays:
+            floor = 2 * self.reaction
+        else:
+            floor = self.pause if replays else 2 * self.pause
+        return min(max(floor, 2 * self.harness.history.slowest_release), self.timeout)
 
     def wait(self, condition: Callable[[], object], silence: float) -> bool:
         """Wait for the condition. False after `silence` seconds in which nothing happens."""
@@ -108,20 +111,16 @@ class Trial:
     ) -> int | None:
         """None once the condition holds. Otherwise the seconds after which that is `problem`.
 
-        The next checks may start meanwhile, and one that proves the problem shortens this wait.
+        The wait can become shorter while it lasts: see overlap.py.
         """
-        was_overdue = False
 
         def silence() -> float:
-            nonlocal was_overdue
             patience = self.patience(problem)
             if patience == self.timeout and self.timeline.quiet_for() > self.overdue + extra:
-                was_overdue = True
-                self.harness.next_may_start.set()
+                self.harness.on_overdue()
             return patience + extra
 
         if self._wait(condition, silence):
-            self.harness.history.was_only_slow |= was_overdue and self.usual.recorded
             return None
         return round(max(silence(), self.timeline.quiet_for() - 1))
 
