@@ -46,6 +46,10 @@ Outcome = Finding | Skip | None
 """How a trial ended. None if it passed."""
 
 
+def problem_of(outcome: Outcome) -> Problem | None:
+    return outcome.problem if isinstance(outcome, Finding) else None
+
+
 class CannotCheck(Failure):
     """The input, the operator or the listing does not work, so there is no verdict."""
 

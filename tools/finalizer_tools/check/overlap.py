@@ -22,7 +22,14 @@ from pathlib import Path
 from finalizer_tools.check import lifecycle
 from finalizer_tools.check.habits import UsualLife
 from finalizer_tools.check.harness import Harness
-from finalizer_tools.check.outcomes import LONG_WAITS, CannotCheck, Finding, Outcome, Skip
+from finalizer_tools.check.outcomes import (
+    LONG_WAITS,
+    CannotCheck,
+    Finding,
+    Outcome,
+    Skip,
+    problem_of,
+)
 from finalizer_tools.check.stage import Attempt, outcome_of, play
 from finalizer_tools.check.trial import Trial
 from finalizer_tools.errors import Failure
@@ -57,25 +64,27 @@ class Copies:
         self._copies: list[Future[None]] = []
         self._harnesses: list[Harness] = []
         self._wait_is_over = threading.Event()
-        self._bystander_is_unharmed = False
-        self._outcomes: dict[str, Outcome] = {}
+        self._waited_in_vain = self._bystander_is_unharmed = False
+        self.outcomes: dict[str, Outcome] = {}
+        """Those of the trials that they tried."""
 
     @property
     def started(self) -> bool:
         return bool(self._copies)
 
-    def run_beside(self, attempt: Callable[[], None]) -> tuple[Outcome, dict[str, Outcome]]:
-        """The attempt's outcome, and those of the copies' trials.
+    @property
+    def were_harmless(self) -> bool:
+        """A copy may have ended a wait that ended well. Only a later one tests the bystander."""
+        return self._waited_in_vain and self._bystander_is_unharmed and bool(self.outcomes)
 
-        If copies were started and there are none of the latter, the former does not count.
-        """
+    def run_beside(self, attempt: Callable[[], None]) -> Outcome:
+        """They start if the attempt has a long wait, and have all ended when this returns."""
         self._first.on_overdue = self._start
         try:
             outcome = outcome_of(attempt)
-            waited_in_vain = (
-                {outcome.problem} & LONG_WAITS if isinstance(outcome, Finding) else set()
-            )
-            self._history.proven |= waited_in_vain  # That ends the copies' waits for the same.
+            if (problem := problem_of(outcome)) and problem in LONG_WAITS:
+                self._waited_in_vain = True
+                self._history.proven.add(problem)  # That ends the copies' waits for the same.
             self._wait_is_over.set()
             for copy in self._copies:
                 copy.result()
@@ -87,8 +96,7 @@ class Copies:
             self._threads.shutdown()
         if self.started:
             self._first.operator.kill()  # A copy may have taken over from it.
-        # A wait that ended well may have been ended by a copy.
-        return outcome, self._outcomes if waited_in_vain and self._bystander_is_unharmed else {}
+        return outcome
 
     def _start(self) -> None:
         if self._checks and not self.started and _can_run_twice(self._first, self._usual):
@@ -141,7 +149,7 @@ class Copies:
                 if self._wait_is_over.is_set():
                     return
                 self._progress(f"{name}, by a copy")
-                outcome = self._outcomes[name] = outcome_of(partial(attempt, harness, None))
+                outcome = self.outcomes[name] = outcome_of(partial(attempt, harness, None))
                 if isinstance(outcome, Finding) and not harness.plan.keep_going:
                     break
 

@@ -19,6 +19,7 @@ from finalizer_tools.check.outcomes import (
     Outcome,
     Problem,
     Skip,
+    problem_of,
 )
 from finalizer_tools.check.overlap import Copies, Progress, new_sandbox
 from finalizer_tools.check.plan import Plan
@@ -128,28 +129,41 @@ class _Run:
             self._may_wear_out = bool(result.findings)
 
     def _try(self, check: Check, name: str, attempt: Attempt, result: CheckResult) -> None:
-        by_a_copy = name in self._seen_by_copies
-        outcome = self._seen_by_copies.pop(name) if by_a_copy else self._first_try(name, attempt)
+        outcome, again = self._try_and_replay(name, attempt)
         if outcome is None:
-            return result.trials_passed.append(name)
-        if isinstance(outcome, Skip):
+            result.trials_passed.append(name)
+        elif isinstance(outcome, Skip):
             applies = not isinstance(outcome, Inapplicable)
-            return result.trials_skipped.append(SkippedTrial(name, str(outcome), applies))
+            result.trials_skipped.append(SkippedTrial(name, str(outcome), applies))
+        else:
+            # A replay that could not be carried out says nothing against the finding.
+            repeated = None if isinstance(again, Skip) else again is not None
+            proven = self._harness.history.proven
+            if repeated and not outcome.only_warns and outcome.problem in LONG_WAITS:
+                proven.add(outcome.problem)
+            if not proven:
+                self._seen_by_copies.clear()  # Their waits were cut short because of this one.
+            agents = self._harness.traffic.user_agents.copy()
+            result.findings.append(explain(check, name, outcome, repeated, agents))
+            self._progress(f"{name} found '{outcome.problem}' {'twice' if repeated else 'once'}")
 
-        problem, proven = outcome.problem, self._harness.history.proven
-        self._progress(f"{name} again, to see whether '{problem}' repeats")
-        again = outcome_of(partial(attempt, self._harness, problem))
-        if by_a_copy and not (isinstance(again, Finding) and again.problem == problem):
-            return self._try(check, name, attempt, result)  # It may have been the copies' doing.
-        # A replay that could not be carried out says nothing against the finding.
-        repeated = None if isinstance(again, Skip) else again is not None
-        if repeated and not outcome.only_warns and problem in LONG_WAITS:
-            proven.add(problem)
-        if not proven:
-            self._seen_by_copies.clear()  # Their waits were cut short on the strength of this one.
-        agents = self._harness.traffic.user_agents.copy()
-        result.findings.append(explain(check, name, outcome, repeated, agents))
-        return self._progress(f"{name} found '{problem}' {'twice' if repeated else 'once'}")
+    def _try_and_replay(self, name: str, attempt: Attempt) -> tuple[Outcome, Outcome]:
+        """A copy's pass counts, and so does its finding if that repeats now that no copy runs."""
+        if name in self._seen_by_copies:
+            seen = self._seen_by_copies.pop(name)
+            if seen is None:
+                return None, None
+            again = self._replay(name, attempt, seen)
+            if problem_of(again) and problem_of(again) == problem_of(seen):
+                return seen, again
+        outcome = self._first_try(name, attempt)
+        return outcome, self._replay(name, attempt, outcome)
+
+    def _replay(self, name: str, attempt: Attempt, outcome: Outcome) -> Outcome:
+        if not isinstance(outcome, Finding):
+            return None
+        self._progress(f"{name} again, to see whether '{outcome.problem}' repeats")
+        return outcome_of(partial(attempt, self._harness, outcome.problem))
 
     def _first_try(self, name: str, attempt: Attempt) -> Outcome:
         """Once in a run, copies of the operator try the later checks during a long wait."""
@@ -158,9 +172,12 @@ class _Run:
         if self._may_start_copies:
             later = [self._trials(it) for it in self._later_checks if not self._why_not(it)]
             copies = Copies(self._harness, self._usual, later, self._progress)
-            outcome, self._seen_by_copies = copies.run_beside(alone)
-            self._may_start_copies = not copies.started
-            if self._seen_by_copies or not copies.started:
+            outcome = copies.run_beside(alone)
+            if not copies.started:
+                return outcome
+            self._may_start_copies = False
+            if copies.were_harmless:
+                self._seen_by_copies = copies.outcomes
                 return outcome
             self._progress(f"{name} again, alone, since the copies may have had a part in that")
         return outcome_of(alone)
