@@ -113,16 +113,21 @@ class Trial:
 
         The wait can become shorter while it lasts: see overlap.py.
         """
+        began = time.monotonic()
 
         def silence() -> float:
             patience = self.patience(problem)
-            if patience == self.timeout and self.timeline.quiet_for() > self.overdue + extra:
+            # An operator that writes down each retry is late long before it is silent.
+            waited = time.monotonic() - began if problem == "stuck" else self.timeline.quiet_for()
+            if problem == self.replay_of and waited > patience + extra:
+                return 0
+            if patience == self.timeout and waited > self.overdue + extra:
                 self.harness.on_overdue()
             return patience + extra
 
         if self._wait(condition, silence):
             return None
-        return round(max(silence(), self.timeline.quiet_for() - 1))
+        return round(max(self.patience(problem) + extra, self.timeline.quiet_for() - 1))
 
     def _wait(self, condition: Callable[[], object], silence: Callable[[], float]) -> bool:
         timeline = self.timeline
