@@ -170,7 +170,7 @@ def _delete_twin(trial: Trial, difference: dict[str, str]) -> None:
         timeline.hold_answers = True  # to see a resource go even if it is made again at once
         cluster.delete(twin)
         timeline.note("the second object is deleted")
-    trial.wait(lambda: timeline.destroyed() or trial.is_gone(twin), trial.patience("stuck"))
+    trial.wait_patiently(lambda: timeline.destroyed() or trial.is_gone(twin))
     trial.rest(trial.reaction)
     if lost := ", ".join(timeline.destroyed()):
         raise trial.finding("destroyed", f"deleting the second object destroyed {lost}")

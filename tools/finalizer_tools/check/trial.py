@@ -106,6 +106,10 @@ class Trial:
         """Wait for the condition. False after `silence` seconds in which nothing happens."""
         return self._wait(condition, lambda: silence)
 
+    def wait_patiently(self, condition: Callable[[], object]) -> bool:
+        """As long as for a stuck object, where it is no flaw if the condition never holds."""
+        return self._wait(condition, lambda: self.patience("stuck"))
+
     def wait_in_vain(
         self, problem: Problem, condition: Callable[[], object], extra: float = 0
     ) -> int | None:
