@@ -130,21 +130,21 @@ def overlaps(case):
 @given(
     Case(
         ["missing-is-an-error", "deletes-by-name", "keeps-notes"],
-        [*STICKS, "operator-down", "same-spec/other-name"],
-        40,
+        [*STICKS, "operator-down", "same-spec/other-name", "crd-deletion"],
+        45,
     )
 )
 def test_copies_go_on_while_an_object_is_stuck_and_what_they_do_to_each_other_is_no_finding(
     report, case
 ):
-    """The stuck copy overwrites the others' notes, so that `operator-down` leaks in a copy."""
+    """The stuck copy overwrites the others' notes, so they fail in two more trials."""
     found = findings(report)
     assert {trial: (each.problem, each.repeated) for trial, each in found.items()} == {
         STICKS[0]: ("stuck", True),
         STICKS[1]: ("stuck", True),
         "same-spec/other-name": ("destroyed", True),
     }
-    assert int(found[STICKS[0]].message.split()[-2]) >= 40
+    assert int(found[STICKS[0]].message.split()[-2]) >= 45
     assert not any(each.left for each in (found[STICKS[0]], found[STICKS[1]]))
     assert overlaps(case)
 
@@ -166,6 +166,18 @@ def test_a_second_copy_that_frees_the_waiting_object_hides_no_flaw(report, case)
 def test_a_slow_operator_passes_and_one_with_a_port_never_runs_twice(report, case):
     assert set(results(report).values()) == {"passed"} and not report.left
     assert overlaps(case) == ("listens" not in case.traits)
+
+
+@given(Case(["waits-after-start", "counts-retries"], ["operator-down"], 11))
+def test_an_operator_that_notes_its_retries_may_take_longer_than_the_timeout(report):
+    assert set(results(report).values()) == {"passed"}
+
+
+@given(Case(["needs-removal-by-hand", "counts-retries"], ["operator-down"]))
+def test_notes_of_retries_do_not_put_off_the_verdict_for_long(report):
+    finding = findings(report)["operator-down"]
+    assert (finding.problem, finding.repeated) == ("stuck", True)
+    assert int(finding.message.split()[-2]) < 20  # Ten notes and the --timeout would take 23 s.
 
 
 @given(Case(["makes-it-again"], ["operator-down"]))

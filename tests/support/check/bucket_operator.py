@@ -129,7 +129,9 @@ def provision(bucket, finalizers, name, uid):
 def clean_up(bucket, name, uid):
     if "never-releases" in TRAITS or ("wears-out" in TRAITS and len(released - {uid}) == 3):
         threading.Event().wait()
-    if "destroys-with-crd" not in TRAITS and "deletionTimestamp" in kube("GET", CRD)["metadata"]:
+    is_unnoted = "keeps-notes" in TRAITS and uid not in store(bucket, "GET", ".made")
+    destroys = "destroys-with-crd" in TRAITS or is_unnoted
+    if not destroys and "deletionTimestamp" in kube("GET", CRD)["metadata"]:
         if "hangs-with-crd" in TRAITS:
             raise Refused("the CRD is being deleted")
         return
@@ -139,10 +141,9 @@ def clean_up(bucket, name, uid):
         raise Refused("an earlier process's request may still land")
     if "needs-removal-by-hand" in TRAITS and uid not in remembered and store(bucket, "GET", name):
         raise Refused(f"an earlier process made {name}")
-    if "keeps-notes" in TRAITS and store(bucket, "GET", name) and uid not in remembered:
-        if uid not in store(bucket, "GET", ".made"):
-            return
-    elif "keeps-notes" in TRAITS:  # On each try, over those of any other copy.
+    if is_unnoted and uid not in remembered and store(bucket, "GET", name):
+        return
+    if "keeps-notes" in TRAITS:  # On each try, over those of any other copy.
         store(bucket, "PUT", f".made?owner={','.join(remembered)}")
     if "relies-on-memory" in TRAITS and uid not in remembered:
         return
@@ -205,6 +206,9 @@ while True:
         except (Refused, OSError, http.client.HTTPException) as error:
             print(error, flush=True)
             failed = True
+            if "counts-retries" in TRAITS:
+                set_status(each, retries=each["status"].get("retries", 0) + 1)
+                time.sleep(1.2)
     if "polls" in TRAITS or failed:
         time.sleep(2 if "polls" in TRAITS else 0.3)
     else:  # This returns at the first change.

@@ -23,8 +23,7 @@ def play(
     replay_of: Problem | None = None,
 ) -> T:
     """Run one trial. Raises Finding or Skip, and in any case leaves the next one a clean start."""
-    if replay_of:
-        harness.restore_crd()
+    harness.restore_crd()
     harness.start_operator()
     trial = Trial(harness, usual, replay_of)
     harness.traffic.begin_trial(trial.name)

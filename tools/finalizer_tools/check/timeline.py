@@ -85,7 +85,7 @@ class Timeline:
 
         self._guarded: Counter[str] = Counter()
         self._survivors: Counter[str] = Counter()
-        self._last_activity = time.monotonic()
+        self._last_activity = self._last_progress = time.monotonic()
         self._finalizers: list[str] = []
         self.begin("create")
 
@@ -100,18 +100,24 @@ class Timeline:
     def count(self, phase: Phase, moment: Moment) -> int:
         return sum(point[:2] == (phase, moment) for point in self.points)
 
-    def note(self, event: str) -> None:
+    def note(self, event: str, is_progress: bool = True) -> None:
         with self.lock:
             self.longest_gap = max(self.longest_gap, self.quiet_for())
             self.events.append(event)
-            self.touch()
+            self.touch(is_progress)
 
-    def touch(self) -> None:
+    def touch(self, is_progress: bool = True) -> None:
         self._last_activity = time.monotonic()
+        if is_progress:
+            self._last_progress = self._last_activity
         self.activity.set()
 
     def quiet_for(self) -> float:
         return time.monotonic() - self._last_activity
+
+    def stalled_for(self) -> float:
+        """Like `quiet_for`, but only the first write to a path counts. The rest may be retries."""
+        return time.monotonic() - self._last_progress
 
     def look(self) -> None:
         """Read the object and then the backend, and note what has changed."""
@@ -169,7 +175,7 @@ class Timeline:
                 if is_new and not self._reach(point, f"just before it sends {_describe(write)}"):
                     return
                 self._sent.add(_without_volatile(write))
-                self.note(f"the operator sends {_describe(write)}")
+                self.note(f"the operator sends {_describe(write)}", is_progress=not to_same_path)
             if self.intercept:
                 self.intercept(write)
 
@@ -184,7 +190,7 @@ class Timeline:
                     self.note(refusal)
                 return
             self._stored.add(_without_volatile(write))
-            self.touch()
+            self.touch(is_progress=False)
             self.look_at_object()
             self._reach(Point(self.phase, "after-write", len(self._stored)), "before the answer")
 

@@ -19,6 +19,8 @@ from finalizer_tools.sandbox.api import ClusterError
 
 BRIEF = 0.3
 """Seconds of silence to wait once all that was expected has happened."""
+RETRYING = 1.4
+"""Times --timeout that an operator may write without progress. It outlasts two kopf backoffs."""
 LOG_LINES_SHOWN = 5
 
 
@@ -117,21 +119,19 @@ class Trial:
 
         The wait can become shorter while it lasts: see overlap.py.
         """
-        began = time.monotonic()
+        timeline = self.timeline
 
         def silence() -> float:
-            patience = self.patience(problem)
-            # An operator that writes down each retry is late long before it is silent.
-            waited = time.monotonic() - began if problem == "stuck" else self.timeline.quiet_for()
-            if problem == self.replay_of and waited > patience + extra:
+            patience, stalled = self.patience(problem), timeline.stalled_for() - extra
+            if stalled > (patience if problem == self.replay_of else RETRYING * self.timeout):
                 return 0
-            if patience == self.timeout and waited > self.overdue + extra:
+            if patience == self.timeout and stalled > self.overdue:
                 self.harness.on_overdue()
             return patience + extra
 
         if self._wait(condition, silence):
             return None
-        return round(max(self.patience(problem) + extra, self.timeline.quiet_for() - 1))
+        return round(max(self.patience(problem) + extra, timeline.stalled_for() - 1))
 
     def _wait(self, condition: Callable[[], object], silence: Callable[[], float]) -> bool:
         timeline = self.timeline
