@@ -37,7 +37,7 @@ test: $(INSTALLED) ## Run the tests, on real servers (SHUFFLE=1 for a random ord
 	$(BIN)/pytest -q -n $(JOBS) --dist loadfile -m 'not slow' $(ORDER)
 
 test-slow: $(INSTALLED) ## Run the tests that install packages or take minutes
-	$(BIN)/pytest -q -n 4 --dist loadfile -m slow $(ORDER)
+	$(BIN)/pytest -q -n 3 --dist loadfile -m slow $(ORDER)
 
 check-proofs: $(INSTALLED) ## Try `finalizers check` on flawed and sound operators, for hours (K=name picks some)
 	$(BIN)/pytest -v tests/check -k '$(K)'
