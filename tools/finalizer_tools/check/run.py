@@ -190,7 +190,7 @@ class _Run:
     def _play(
         self, check: Check, scenario: Scenario, harness: Harness, replay_of: Problem | None
     ) -> None:
-        if self._may_wear_out:
+        if self._may_wear_out or check.lives > 1:  # Lives are counted from a new process.
             harness.operator.kill()
         if check.warms_up:
             play(lifecycle.quick_life, harness, self._usual)
