@@ -146,7 +146,8 @@ def test_copies_go_on_while_an_object_is_stuck_and_what_they_do_to_each_other_is
     }
     assert int(found[STICKS[0]].message.split()[-2]) >= 45
     assert not any(each.left for each in (found[STICKS[0]], found[STICKS[1]]))
-    assert overlaps(case)
+    replay = next(line for line in case.progress if line.startswith(f"{STICKS[0]} again"))
+    assert "copies of the operator" in " ".join(case.progress).partition(replay)[0]
 
 
 @given(Case(["newest-leads", "waits-after-start"], ["operator-down", "finalizer-name"], 20))
